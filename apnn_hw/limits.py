@@ -1,0 +1,41 @@
+"""The largest jobs that are accepted. Each is checked before its memory is allocated."""
+
+from dataclasses import dataclass
+
+from apnn_hw.errors import InputError
+
+__all__ = [
+    "FILE_BYTES",
+    "LINKS",
+    "NEURONS",
+    "RUNS",
+    "SWEEP_POINTS",
+    "TIME_PS",
+    "TRACE_ROWS",
+    "VALUES",
+    "Limit",
+]
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    what: str
+    way_out: str
+
+    def check(self, amount: float) -> None:
+        if amount > self.most:
+            shown = f"{amount:,.0f}" if amount < 1e18 else "more than 10^18"
+            raise InputError(
+                f"{shown} {self.what} is past the limit of {self.most:,}; {self.way_out}"
+            )
+
+
+NEURONS = Limit(1_000_000, "neurons", "use smaller layers")
+LINKS = Limit(50_000_000, "links", "use smaller layers, or pruned weights in a sparse .npz file")
+RUNS = Limit(10_000_000, "runs", "split the stimuli, and number them with first_run")
+VALUES = Limit(250_000_000, "values in one table", "use fewer rows at a time")
+TIME_PS = Limit(10**15, "ps", "use a time of 1000 s at most")
+TRACE_ROWS = Limit(50_000_000, "trace rows in memory", "stream it to a file, or choose neurons")
+SWEEP_POINTS = Limit(1_000_000, "sweep points", "vary fewer keys or values")
+FILE_BYTES = Limit(2**30, "bytes in one file", "split it, or save arrays as .npy or sparse .npz")
