@@ -1,0 +1,136 @@
+"""Writing results so that a failure never damages what was there."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import numpy as np
+
+from apnn_hw.errors import InputError
+from apnn_hw.files.cells import is_value
+from apnn_hw.files.reading import split_name
+
+__all__ = ["csv_text", "refuse_overwrite", "replacing", "write_csv", "write_text"]
+
+
+@contextmanager
+def replacing(path: str | Path, mode: Literal["w", "wb"] = "w") -> Iterator[IO[Any]]:
+    """A file that takes the place of `path` only once the block has succeeded.
+
+    Devices and pipes are written directly. A link is kept, and its target replaced.
+    """
+    path = Path(path)
+    try:
+        if (stream := _standard_stream(path)) is not None:
+            sys.stdout.flush()
+            # Opening it by name would empty a file that the shell is appending to.
+            with _opened(os.dup(stream), mode) as file:
+                yield file
+        elif path.exists() and not path.is_file():
+            with _opened(os.open(path, os.O_WRONLY), mode) as file:
+                yield file
+        else:
+            with _draft_of(Path(os.path.realpath(path)), mode) as file:
+                yield file
+    except BrokenPipeError:
+        raise  # The reader has seen enough, as `head` does: nothing is wrong with the input.
+    except OSError as error:
+        raise InputError(f"{path}: cannot write it: {error.strerror or error}") from None
+
+
+def _standard_stream(path: Path) -> int | None:
+    for descriptor in 1, 2:
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def _opened(descriptor: int, mode: str) -> IO[Any]:
+    if "b" in mode:
+        return os.fdopen(descriptor, mode)
+    return os.fdopen(descriptor, mode, encoding="utf-8", newline="")
+
+
+@contextmanager
+def _draft_of(target: Path, mode: str) -> Iterator[IO[Any]]:
+    if target.exists():
+        # Renaming would get round a file's write protection.
+        os.close(os.open(target, os.O_WRONLY))
+    elif not target.parent.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+    try:
+        with _opened(os.open(draft, flags, 0o666), mode) as file:
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def write_text(path: str | Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text)
+
+
+def refuse_overwrite(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that is an input or another output, under any name."""
+    taken = {_identity(split_name(path)[0]): f"the input {path}" for path in inputs if path}
+    for path in filter(None, outputs):
+        identity = _identity(path)
+        if identity is not None and identity in taken:
+            raise InputError(f"{path}: this would overwrite {taken[identity]}; choose another name")
+        taken[identity] = f"the output {path}"
+
+
+def _identity(path: Path) -> tuple[int, int] | str | None:
+    """What all names of a file share; None for a device or a pipe, which cannot be overwritten."""
+    try:
+        status = path.stat()
+    except OSError:
+        return os.path.realpath(path)
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+def csv_text(text: str) -> str:
+    """Text that a spreadsheet will show, and not run as a formula. It is not yet quoted.
+
+    >>> [csv_text(text) for text in ("=1+1", "-2.5", "y[0]")]
+    ["'=1+1", '-2.5', 'y[0]']
+    """
+    risky = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if risky and not is_value(text) else text
+
+
+def write_csv(path: str | Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """Write a table whose floats read back exactly. None becomes an empty cell."""
+    with replacing(path) as file:
+        file.write(_csv_line(header))
+        file.writelines(map(_csv_line, rows))
+
+
+def _csv_line(row: Iterable[object]) -> str:
+    # A lone empty cell is quoted, or it would be an empty line.
+    return (",".join(map(_csv_cell, row)) or '""') + "\n"
+
+
+def _csv_cell(value: object) -> str:
+    if isinstance(value, float | np.floating):
+        return repr(float(value))
+    if isinstance(value, int | np.integer):
+        return str(value)
+    text = "" if value is None else csv_text(str(value))
+    # Semicolons and tabs too: in some locales they would start a new cell, and so a formula.
+    if any(mark in text for mark in ',;\t"\r\n'):
+        return '"' + text.replace('"', '""') + '"'
+    return text
