@@ -70,7 +70,9 @@ def _pick(names: Collection[str], path: Path, name: str | None) -> str:
     first, *others = names
     if others:
         listed = ", ".join([first, *others[:29]])
-        raise InputError(f"this holds several arrays ({listed}); write {path.name}:{first} or so")
+        raise InputError(
+            f"this holds several arrays ({listed}); to choose one, write {path.name}:{first}"
+        )
     return first
 
 
@@ -93,13 +95,14 @@ def _from_mat(content: bytes, path: Path, name: str | None) -> Any:
 
     if content.startswith((b"MATLAB 7.3", b"\x89HDF")):
         raise InputError("MATLAB's v7.3 format cannot be read; save it with -v7")
-    variables = {key: (shape, kind) for key, shape, kind in whosmat(io.BytesIO(content))}
+    file: Any = io.BytesIO(content)  # SciPy takes an open file, though its stubs say otherwise.
+    variables = {key: (shape, kind) for key, shape, kind in whosmat(file)}
     name = _pick(variables, path, name)
     shape, kind = variables[name]
     if not kind.startswith(("double", "single", "int", "uint", "logical", "sparse")):
         raise InputError(f"{name} is a MATLAB {kind}; save a plain matrix of real numbers")
     limits.VALUES.check(max(shape) if kind == "sparse" else math.prod(shape))
-    return loadmat(io.BytesIO(content), variable_names=[name])[name]
+    return loadmat(file, variable_names=[name])[name]
 
 
 def _as_csr(array: Any) -> csr_array:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.errors import InputError, quoted
 
-__all__ = ["Grid", "Wanted"]
+__all__ = ["Grid", "Wanted", "counted"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +31,8 @@ class Grid:
 
     @classmethod
     def of_array(cls, source: str, values: Floats) -> Self:
-        rows, columns = np.indices(values.shape, sparse=True)
-        return cls(source, values, None, rows + 1, columns + 1, row_noun="row")
+        rows, columns = (np.arange(1, size + 1) for size in values.shape)
+        return cls(source, values, None, rows[:, None], columns[None], row_noun="row")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -117,14 +117,14 @@ class Wanted:
         return self.rows in (None, height) and self.allows_width(width)
 
     def mismatch(self, source: str, height: int, width: int) -> InputError:
-        sizes = [] if self.rows is None else [_counted([self.rows], "row")]
-        sizes += [] if self.columns is None else [_counted(self.columns, "column")]
-        found = f"{_counted([height], 'row')} × {_counted([width], 'column')}"
+        sizes = [] if self.rows is None else [counted([self.rows], "row")]
+        sizes += [] if self.columns is None else [counted(self.columns, "column")]
+        found = f"{counted([height], 'row')} × {counted([width], 'column')}"
         hint = "; it looks transposed, so swap rows and columns" * self.allows(width, height)
         return InputError(f"{source}: expected {' × '.join(sizes)}, but found {found}{hint}")
 
 
-def _counted(counts: Collection[int], noun: str) -> str:
+def counted(counts: Collection[int], noun: str) -> str:
     listed = sorted(set(counts))
     shown = " or ".join(map(str, listed)) if len(listed) < 5 else f"{listed[0]} to {listed[-1]}"
     return f"{shown} {noun}{'s' * (listed != [1])}"

@@ -44,7 +44,7 @@ def named_columns(sheet: Sheet) -> Grid:
     if names is None:
         return grid
     width = grid.shape[1]
-    if len(names) == width - 1 and not grid.empty()[:, -1].all():
+    if len(names) == width - 1 and (width == 2 or not grid.empty()[:, -1].all()):
         # R leaves out the name of the row names. Without them, the line was a title.
         counted = _counts(grid) and grid.shape[0] >= _CONVINCING_COUNT and len(names) > 1
         if not (sheet.quoted_index or counted or _has_labels(grid)):
@@ -52,10 +52,8 @@ def named_columns(sheet: Sheet) -> Grid:
         names = ("", *names)
     names = (*names, *[""] * width)[:width]
     grid = _without_margins(replace(grid, header=names))
-    assert grid.header is not None
     while grid.header and grid.shape[1] > 1 and _is_named_as_index(grid, grid.header[0]):
         grid = grid.part(columns=_AFTER_FIRST)
-    # A title padded with separators names the first column only.
     return grid if grid.header and all(grid.header) else replace(grid, header=None)
 
 
@@ -122,15 +120,19 @@ def _has_counting_header(grid: Grid, sheet: Sheet, wanted: Wanted) -> bool:
     height, width = grid.shape
     columns = slice(grid.file_columns[0, 0] - 1, grid.file_columns[0, -1])
     first, *below = (row[columns] for row in sheet.first_rows)
-    if not below or first != [str(column) for column in range(width)]:
+    # A named column of class labels may follow the numbered ones.
+    labelled = grid.words is not None and list(grid.words[:, -1]).count(first[-1]) == 1
+    numbered = width - (labelled and bool(first[-1]) and not looks_numeric(first[-1]))
+    if not numbered or first[:numbered] != [str(column) for column in range(numbered)]:
         return False
-    if not wanted.allows(height - 1, width):
+    if not below or not wanted.allows(height - 1, width):
         return False
     # pandas gives every float a decimal mark, so bare integers above them stand out.
-    stands_out = all("." in cell or "," in cell for row in below for cell in row if cell)
-    if not stands_out and width < 3:
+    spellings = [cell for row in below for cell in row[:numbered] if cell]
+    stands_out = all("." in cell or "," in cell for cell in spellings)
+    if not stands_out and numbered < 3:
         return False
-    if wanted.rows is not None or (stands_out and width >= 3 and height >= 3):
+    if wanted.rows is not None or (stands_out and numbered >= 3 and height >= 3):
         return True
     raise _header_or_data(grid)
 

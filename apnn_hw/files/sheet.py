@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from apnn_hw.files.cells import (
     split,
     with_point,
 )
-from apnn_hw.files.grid import Grid
+from apnn_hw.files.grid import Grid, counted
 
 __all__ = ["Sheet", "read_sheets"]
 
@@ -81,7 +81,8 @@ def read_sheets(text: str, source: str) -> tuple[Sheet | InputError, Sheet | Non
 
 
 def _only_values(grid: Grid) -> bool:
-    return grid.words is None or all(word is None or is_value(word) for word in grid.words.flat)
+    words = [] if grid.words is None else grid.words.ravel().tolist()
+    return all(word is None or is_value(word) for word in words)
 
 
 def _sheet(
@@ -95,8 +96,12 @@ def _sheet(
     last = cells((filled or used)[-1]) if used else []
     if not last:
         raise InputError(f"{source}: there is no data in this file")
-    start = next((i for i, at in enumerate(filled) if not _is_caption(cells(at), last)), 0)
-    captions, body = filled[:start], filled[start:] or used
+    captions = list(takewhile(lambda at: _is_caption(cells(at), last), filled))
+    top = captions[-1] if captions else 0
+    # With no row of values, the data can only be rows of blanks.
+    body = filled[len(captions) :] or [at for at in used if at > top]
+    if not body:
+        raise InputError(f"{source}: there is no row of numbers in this file")
 
     values, words = _parse(source, body, [lines[at - 1] for at in body], separator)
     grid = Grid(
@@ -107,7 +112,8 @@ def _sheet(
         split(line.lstrip("#% "), separator) for at, line in comments.items() if at < body[0]
     ]
     names = _names([cells(at) for at in captions], remarks[-1:], grid)
-    top = captions[-1] if captions else 0
+    if captions and names is None:
+        top = body[0]  # Empty rows under a title only set it apart.
     spare = sorted(set(used).difference(body)) if len(used) > len(filled) else []
     first_line = lines[body[0] - 1]
     return Sheet(
@@ -122,23 +128,25 @@ def _sheet(
 def _is_caption(row: list[str], last_row: list[str]) -> bool:
     """Whether a row is a title or a header. In doubt it is data, where a typo is an error."""
     filled = [cell for cell in row if cell]
-    if not any(map(looks_numeric, filled)):
-        # A lone letter among empty cells is more likely a slip than a title.
-        return len(filled) != 1 or not any(map(str.isalpha, filled)) or _is_title(row, last_row)
-    if len(row) == len(last_row) and any(map(is_value, filled)):
+    numeric = sum(map(looks_numeric, filled))
+    spans_data = len(row) == len(last_row)
+    if not numeric:
+        # A lone letter may be a slip for 0 or 1, or a slip in a row of blanks.
+        lone = filled[0] if len(filled) == 1 and spans_data else ""
+        return not (lone in ("O", "o", "l") or (len(lone) == 1 and not all(last_row)))
+    if is_value(filled[0]) or (spans_data and any(map(is_value, filled))):
         return False
+    if spans_data and all(row):
+        return 2 * numeric < len(row)
     tokens = re.split(r"[\s,;]+", " ".join(filled))
-    words = sum(bool(_WORD.search(token)) and not looks_numeric(token) for token in tokens)
-    if words > sum(map(is_value, tokens)):
+    if sum(map(_is_word, tokens)) > sum(map(is_value, tokens)):
         return True
-    starts_with_word = bool(_WORD.match(row[0])) and not looks_numeric(row[0])
-    return starts_with_word and len(filled) == 2 != len(last_row) and is_value(last_row[0])
+    # Such as "Table 1", unless rows of data start with a word too.
+    return len(filled) == 2 and not spans_data and _is_word(row[0]) and is_value(last_row[0])
 
 
-def _is_title(row: list[str], last_row: list[str]) -> bool:
-    """Whether a row with a single word in it can be passed over."""
-    padded_like_data = len(row) == len(last_row) > 1 and not all(last_row)
-    return not padded_like_data or _WORD.search("".join(row)) is not None
+def _is_word(cell: str) -> bool:
+    return _WORD.search(cell) is not None and not looks_numeric(cell)
 
 
 def _names(
@@ -150,7 +158,8 @@ def _names(
     for row in reversed(captions):
         named = [name for name in row if name]
         units = all(name[0] in "([-=" for name in named)
-        if not units and max(span - 1, 1) <= len(named) <= grid.shape[1]:
+        title = len(named) == 1 and (not row[-1] or grid.shape[1] > 2)
+        if not units and not title and max(span - 1, 1) <= len(named) <= grid.shape[1]:
             return tuple(row)
     for row in remarks:
         if len(row) == grid.shape[1] and any(row) and not any(map(looks_numeric, row)):
@@ -161,9 +170,8 @@ def _names(
 def _parse(
     source: str, line_numbers: list[int], lines: list[str], separator: str
 ) -> tuple[Floats, NDArray[np.object_] | None]:
-    marks = "".join(lines).count(separator) if separator != SPACES else 0
     with located(source):
-        limits.VALUES.check(len(lines) + marks + (separator == SPACES) * _spaced_cells(lines))
+        limits.VALUES.check(len(lines) * len(split(lines[0], separator)))
     try:
         delimiter = None if separator == SPACES else separator
         return np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2), None
@@ -187,20 +195,17 @@ def _parse(
     return values, np.array(list(map(texts.get, cells)), dtype=object).reshape(-1, width)
 
 
-def _spaced_cells(lines: list[str]) -> int:
-    return len(lines) * (len(lines[0].split()) - 1)
-
-
 def _even_out(source: str, line_numbers: list[int], rows: list[list[str]]) -> int:
     """Cut rows to one width, which is returned. Only trailing separators may differ."""
     lengths = Counter(map(len, rows))
     width, usual = min(lengths), lengths.most_common(1)[0][0]
     if any(any(row[width:]) for row in rows):
         odd = next(i for i, row in enumerate(rows) if any(row[usual:]) or len(row) == width < usual)
+        found = counted([len(rows[odd])], "cell")
         typical = next(i for i, row in enumerate(rows) if len(row) == usual)
         raise InputError(
-            f"{source}, line {line_numbers[odd]}: this row has {len(rows[odd])} cells, but line "
-            f"{line_numbers[typical]} has {usual}; correct it, or start a remark with #"
+            f"{source}, line {line_numbers[odd]}: this row has {found}, "
+            f"but line {line_numbers[typical]} has {usual}; correct it, or start a remark with #"
         )
     for row in rows:
         del row[width:]

@@ -45,7 +45,7 @@ def read_table(path: str | Path) -> Table:
 
 
 class Table(ABC):
-    """A file's content, to be read in the shape that its user expects. It never rereads the file."""
+    """A file's content, held in memory, to be read in the shape that its user expects."""
 
     header: tuple[str, ...] | None = None
     """The names of the data columns, if the file plainly has them."""
@@ -76,7 +76,7 @@ class Table(ABC):
 
     def vector(self, size: int) -> Grid:
         """One row of `size` values, from a row, a column, or a single value for all."""
-        for height, width in (1, size), (size, 1):
+        for height, width in (size, 1), (1, size):
             grid = self._nearest(Wanted(height, [width]), blanks=False)
             if grid.shape == (height, width):
                 return grid.as_row(size)
@@ -124,7 +124,7 @@ class _TextTable(Table):
             self.header = named_columns(sheet).header
 
     def _nearest(self, wanted: Wanted, *, blanks: bool) -> Grid:
-        column = self._decimals and data_of(self._decimals, wanted, blanks=blanks)
+        column = data_of(self._decimals, wanted, blanks=blanks) if self._decimals else None
         if column and not wanted.allows(*column.shape):
             column = None
         if isinstance(self._plain, InputError):
