@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from apnn_hw.errors import InputError
 
 __all__ = [
+    "CYCLES",
     "FILE_BYTES",
     "LINKS",
     "NEURONS",
@@ -36,6 +37,7 @@ LINKS = Limit(50_000_000, "links", "use smaller layers, or pruned weights in a s
 RUNS = Limit(10_000_000, "runs", "split the stimuli, and number them with first_run")
 VALUES = Limit(250_000_000, "values in one table", "use fewer rows at a time")
 TIME_PS = Limit(10**15, "ps", "use a time of 1000 s at most")
+CYCLES = Limit(10**9, "clock cycles in one run", "use a shorter time")
 TRACE_ROWS = Limit(50_000_000, "trace rows in memory", "stream it to a file, or choose neurons")
 SWEEP_POINTS = Limit(1_000_000, "sweep points", "vary fewer keys or values")
 FILE_BYTES = Limit(2**30, "bytes in one file", "split it, or save arrays as .npy or sparse .npz")

@@ -1,0 +1,13 @@
+"""What a PE computes, defined once for both engines and for training.
+
+Importing a compiled module loads Numba, so this package exports nothing by itself.
+
+| module | holds |
+| --- | --- |
+| `layout` | the tables that describe the PEs, and their working memory |
+| `banks`, `plan` | how a `Circuit` becomes those tables |
+| `sums`, `wide` | step 1 of a firing, for ordinary words and for very wide ones |
+| `analog` | the node and the converters of an analog PE |
+| `firing` | steps 2 and 3, and the whole firing |
+| `lanes`, `shared`, `jit` | the small vocabulary that makes all this compile to vector code |
+"""

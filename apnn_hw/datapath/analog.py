@@ -1,0 +1,138 @@
+"""What an analog PE does at each firing. Values are in the units of the neurons' states.
+
+The effects that are fixed at manufacture are in `netlist.devices`.
+"""
+
+import math
+
+from apnn_hw.arithmetic.draws import Purpose
+from apnn_hw.arithmetic.elementwise import clip, larger, where
+from apnn_hw.arithmetic.rounding import round_constant
+from apnn_hw.datapath.context import draw_normal, is_closed, is_firing
+from apnn_hw.datapath.jit import inlined, subroutine
+from apnn_hw.datapath.lanes import Lanes, square_root, spread
+from apnn_hw.datapath.layout import Datapath
+from apnn_hw.datapath.shared import Record
+
+__all__ = ["charge_nodes", "convert_ports", "with_nonlinearity"]
+
+_ARRIVED = 2.0**-100
+"""A node this near its target is there; one that decays to 0 would otherwise never stop."""
+
+
+@inlined
+def with_read_noise(total: Lanes, variance: Lanes, draw: Lanes) -> Lanes:
+    """u + √(Σ σ² (weight × port)²) z, with one normal z for each firing.
+
+    Independent Gaussian noise on each weight sums to exactly this. Assumed white.
+    """
+    return total + square_root(variance) * draw
+
+
+@inlined
+def with_gain_and_offset(total: Lanes, gain: float, offset: float) -> Lanes:
+    """gain × u + offset, for the summing amplifier's errors on this chip. Assumed linear."""
+    return gain * total + offset
+
+
+@inlined
+def with_leakage(total: Lanes, leakage: float) -> Lanes:
+    """u / (1 + leakage): where a node settles that leaks to ground.
+
+    `leakage` is the leak's conductance over that of the charging resistor (Kirchhoff's law).
+    """
+    return total * (1.0 / (1.0 + leakage))
+
+
+@inlined
+def remaining_share(elapsed_ps: int, tau_ps: float, leakage: float) -> float:
+    """exp(−Δt (1 + leakage) / tau): how much of its way an RC node still has to go after Δt."""
+    return math.exp(-elapsed_ps * (1.0 + leakage) / tau_ps) if tau_ps else 0.0
+
+
+@inlined
+def with_rc_settling(node: Lanes, target: Lanes, remaining: Lanes) -> Lanes:
+    """v + (1 − remaining) (u − v): a first-order step response, exact for a constant u."""
+    gap = remaining * (node - target)
+    return where(abs(gap) < _ARRIVED, target, target + gap)
+
+
+@inlined
+def with_slew_limit(node: Lanes, before: Lanes, most: float) -> Lanes:
+    """The node moves by at most `most` = slew limit × Δt. Assumed equal up and down."""
+    return clip(node, before - most, before + most)
+
+
+@inlined
+def with_thermal_noise(node: Lanes, sigma: float, remaining: Lanes, draw: Lanes) -> Lanes:
+    """v + σ √(1 − remaining²) z: an Ornstein-Uhlenbeck step.
+
+    So a node at rest has the standard deviation σ, its kT/C noise, however often it fires.
+    """
+    return node + sigma * square_root(1.0 - remaining * remaining) * draw
+
+
+@inlined
+def with_rails(node: Lanes, low: float, high: float) -> Lanes:
+    """The node cannot leave its supply rails. Assumed a hard clip."""
+    return clip(node, low, high)
+
+
+@inlined
+def with_nonlinearity(value: Lanes, word: Record, peak_lsb: float) -> Lanes:
+    """v + INL × LSB × (1 − x²), where x runs from −1 to 1 over the converter's range.
+
+    Assumed: a bow, the usual shape of integral nonlinearity once the end points are trimmed.
+    """
+    half_range = 0.5 * (word.highest - word.lowest)
+    x = (value * (1.0 / word.step) - (word.lowest + half_range)) * (1.0 / half_range)
+    return value + peak_lsb * word.step * larger(1.0 - x * x, 0.0)
+
+
+@subroutine
+def convert_ports(dp: Datapath, bank: Record) -> None:
+    """The DACs: each port takes the nearest level in range, which is off by the nonlinearity."""
+    layer = dp.layers[bank.layer]
+    dac = layer.dac
+    for port in range(bank.ports):
+        value = dp.values[dp.port_rows[bank.first_port + port]]
+        level = round_constant(value, dac.step, dac.lowest, dac.highest)
+        dp.converted[port] = with_nonlinearity(level, dac, layer.dac_nonlinearity)
+
+
+@subroutine
+def charge_nodes(dp: Datapath, bank: Record, elapsed_ps: int) -> None:
+    """Let each sum charge its node for the time since the last firing, and put that in its place.
+
+    Behind a closed clamp switch that takes time to settle, the stimulus charges the node instead,
+    with the switch's own time constant.
+    """
+    layer = dp.layers[bank.layer]
+    free = remaining_share(elapsed_ps, layer.tau_ps, layer.leakage)
+    clamped = remaining_share(elapsed_ps, layer.clamp_tau_ps, 0.0)
+    moved = spread(False, dp)
+    for pe in range(bank.size):
+        record = dp.pes[bank.first_pe + pe]
+        neuron, total, remaining = record.neuron, dp.sums[pe], spread(free, dp)
+        if layer.read_noise:
+            draw = draw_normal(dp, neuron, Purpose.READ_NOISE.value)
+            total = with_read_noise(total, dp.sums[bank.rows + pe], draw)
+        target = with_gain_and_offset(total, record.gain, record.offset)
+        target = with_leakage(target, layer.leakage)
+        if layer.clamp_tau_ps:
+            target = where(is_closed(dp, neuron), dp.clamps[neuron], target)
+            remaining = where(is_closed(dp, neuron), clamped, remaining)
+        before = dp.nodes[neuron]
+        node = with_rc_settling(before, target, remaining)
+        if layer.slew_per_ps < math.inf:
+            node = with_slew_limit(node, before, layer.slew_per_ps * elapsed_ps)
+        if layer.thermal_noise:
+            draw = draw_normal(dp, neuron, Purpose.THERMAL_NOISE.value)
+            node = with_thermal_noise(node, layer.thermal_noise, remaining, draw)
+        node = with_rails(node, layer.rail_low, layer.rail_high)
+        firing = is_firing(dp, layer, neuron)
+        # With no time elapsed a node cannot have moved, but it is about to.
+        moved |= firing & (before != (node if elapsed_ps else target))
+        dp.nodes[neuron] = where(firing, node, before)
+        dp.sums[pe] = node
+    dp.moved[0] = where(moved, 1.0, 0.0)

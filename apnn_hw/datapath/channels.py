@@ -1,0 +1,131 @@
+"""How a layer's sums are laid out in doubles so that no bit is lost."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from apnn_hw.arithmetic import Format
+from apnn_hw.arrays import Floats, Ints
+from apnn_hw.circuit import Circuit, Layer
+from apnn_hw.datapath.layout import Accumulator
+
+__all__ = ["PRODUCT_DIGIT_BITS", "Channels", "largest_code", "split_into_channels"]
+
+PRODUCT_DIGIT_BITS = 20
+_EXACT_SPAN = 2.0**52
+
+
+@dataclass(frozen=True)
+class Channels:
+    """`weights` has a column for each link, in written order; `starts` has one for each neuron."""
+
+    accumulator: Accumulator
+    weights: Floats
+    starts: Floats
+    parts: int = 1
+    low_part_span: float = 0.0
+    product_steps: Floats | float = field(default=1.0)
+
+
+def largest_code(format: Format) -> int:
+    return max(-format.lowest_code, format.highest_code)
+
+
+def split_into_channels(circuit: Circuit, layer: Layer, receivers: Ints) -> Channels:
+    formats = [circuit[block.source].state_format for block in layer.blocks]
+    weights = np.concatenate([np.zeros(0), *(block.weights for block in layer.blocks)])
+    if layer.analog is not None:
+        return _analog(layer, weights)
+    fixed = all(f.is_fixed and b.is_fixed for f, b in zip(formats, layer.blocks, strict=True))
+    if layer.multiplies_ports:
+        return _product(layer, receivers, formats, fixed)
+    if layer.accumulator_format is not None:
+        return _narrow(layer, weights, formats, layer.accumulator_format)
+    if fixed and not _fits_one_double(layer, formats):
+        return _in_parts(layer, receivers, weights, formats)
+    return Channels(Accumulator.EXACT, weights[None], layer.bias[None])
+
+
+def _for_each_link(layer: Layer, values: list[float]) -> Floats:
+    return np.repeat(np.array(values, float), [len(block) for block in layer.blocks])
+
+
+def _analog(layer: Layer, weights: Floats) -> Channels:
+    if all(block.read_variance is None for block in layer.blocks):
+        return Channels(Accumulator.EXACT, weights[None], layer.bias[None])
+    variances = [
+        np.zeros(len(block)) if block.read_variance is None else block.read_variance
+        for block in layer.blocks
+    ]
+    starts = np.stack([layer.bias, np.zeros(layer.size)])
+    return Channels(Accumulator.EXACT, np.stack([weights, np.concatenate(variances)]), starts)
+
+
+def _fits_one_double(layer: Layer, formats: list[Format]) -> bool:
+    state_step = layer.state_format.step
+    finest = np.where((layer.bias != 0) & (state_step > 0), state_step, np.inf)
+    bound = np.abs(layer.bias)
+    if layer.residual_bits:
+        finest, bound = np.minimum(finest, state_step / 2**layer.residual_bits), bound + state_step
+    for block, format in zip(layer.blocks, formats, strict=True):
+        total = np.bincount(block.receivers, np.abs(block.weights), layer.size)
+        bound = bound + total * largest_code(format) * format.step
+        finest = np.where(total > 0, np.minimum(finest, block.steps * format.step), finest)
+    return bool(np.all(bound < 2 * _EXACT_SPAN * finest))
+
+
+def _in_parts(layer: Layer, receivers: Ints, weights: Floats, formats: list[Format]) -> Channels:
+    """Cut the weights, from their top bits down, into parts whose sums each fit a double."""
+    steps = _for_each_link(layer, [format.step for format in formats])
+    reach = _for_each_link(layer, [largest_code(format) for format in formats])
+    per_code, bias = weights * steps, layer.bias
+    parts, starts = [], []
+    while per_code.any() or bias.any() or not parts:
+        bound = np.bincount(receivers, np.abs(per_code) * reach, layer.size) + np.abs(bias)
+        unit = np.ldexp(1.0, np.maximum(np.frexp(bound)[1], -960)) / _EXACT_SPAN
+        # Rounding at most doubles a weight, which leaves the part's sum below 2⁵³ units.
+        part = np.rint(per_code / unit[receivers]) * unit[receivers]
+        start = np.where(bound < 2.0**-960, bias, np.rint(bias / unit) * unit)
+        parts.append(part / steps)
+        starts.append(start)
+        per_code, bias = per_code - part, bias - start
+    return Channels(Accumulator.EXACT, np.stack(parts), np.stack(starts), parts=len(parts))
+
+
+def _narrow(layer: Layer, weights: Floats, formats: list[Format], word: Format) -> Channels:
+    """Weights are scaled so that products come out in the accumulator's LSBs."""
+    weights, bias, none = weights / word.step, layer.bias / word.step, np.zeros(layer.size)
+    products = [
+        np.max(np.abs(block.weights) / np.minimum(block.steps, word.step / f.step)[block.receivers])
+        * largest_code(f)
+        for block, f in zip(layer.blocks, formats, strict=True)
+        if len(block)
+    ]
+    if max([2.0**word.bits, *products]) <= _EXACT_SPAN:
+        return Channels(Accumulator.NARROW, weights[None], np.stack([bias, none]))
+    span = 1 << min(32, word.bits - 1)
+    high_and_low = [divmod(min(int(code), word.highest_code), span) for code in bias]
+    mantissas, exponents = np.frexp(weights)
+    top_bits = np.ldexp(np.trunc(mantissas * 2.0**16), exponents - 16)
+    return Channels(
+        Accumulator.NARROW_IN_TWO_PARTS,
+        np.stack([top_bits, weights - top_bits]),
+        np.vstack([np.array(high_and_low, float).T, none]),
+        parts=2,
+        low_part_span=float(span),
+    )
+
+
+def _product(layer: Layer, receivers: Ints, formats: list[Format], fixed: bool) -> Channels:
+    """A product too wide for a double is kept as digits; its "weights" turn values into codes."""
+    bits = np.bincount(receivers, _for_each_link(layer, [f.bits for f in formats]), layer.size)
+    if not fixed or bits.max() <= 52:
+        return Channels(Accumulator.PRODUCT, np.ones((1, len(receivers))), np.ones((1, layer.size)))
+    fraction_bits = _for_each_link(layer, [format.fraction_bits for format in formats])
+    digits = int(bits.max()) // PRODUCT_DIGIT_BITS + 2
+    starts = np.zeros((digits, layer.size))
+    starts[-1] = 1.0
+    steps = 2.0 ** -np.bincount(receivers, fraction_bits, layer.size)
+    return Channels(
+        Accumulator.PRODUCT, 2.0 ** fraction_bits[None], starts, digits, product_steps=steps
+    )

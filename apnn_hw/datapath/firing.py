@@ -1,0 +1,166 @@
+"""A firing: sum, function, store. Also the clamp switch, and a pass over a batch with no time."""
+
+from typing import Any
+
+import numpy as np
+
+from apnn_hw.arithmetic.draws import Purpose
+from apnn_hw.arithmetic.elementwise import clip, rint, where
+from apnn_hw.arithmetic.functions import Function, apply_function
+from apnn_hw.arithmetic.rounding import Rounding, fit_code, round_code, round_constant
+from apnn_hw.arrays import Floats
+from apnn_hw.circuit import Circuit, Layer
+from apnn_hw.datapath.analog import charge_nodes, with_nonlinearity
+from apnn_hw.datapath.context import count_overflows, is_closed, is_firing, round_by_mode
+from apnn_hw.datapath.jit import entry, inlined, subroutine
+from apnn_hw.datapath.lanes import Lanes
+from apnn_hw.datapath.layout import Datapath, Site
+from apnn_hw.datapath.plan import Banking, Plan
+from apnn_hw.datapath.shared import Record, by_lane, width_of
+from apnn_hw.datapath.sums import sum_bank
+
+__all__ = ["LANES", "evaluate", "fire", "fire_one_bank", "move_switch", "reset_neuron"]
+
+LANES = 16
+"""Runs that are simulated side by side where they share a schedule."""
+
+
+@subroutine
+def fire(dp: Datapath, bank: Record, elapsed_ps: int, rehoist: bool) -> None:
+    """Fire a bank at `dp.now_ps`, and leave each PE's result in its row of `dp.sums`."""
+    layer = dp.layers[bank.layer]
+    sum_bank(dp, bank, rehoist)
+    if layer.analog:
+        charge_nodes(dp, bank, elapsed_ps)
+    if layer.has_function:
+        for pe in range(bank.size):
+            dp.sums[pe] = _function_of(dp, bank, pe)
+    if layer.box_relaxation != 1.0 or layer.clamp_relaxation != 1.0:
+        for pe in range(bank.size):
+            dp.sums[pe] = _relaxed(dp, layer, dp.pes[bank.first_pe + pe].neuron, dp.sums[pe])
+    if layer.adc_nonlinearity:
+        for pe in range(bank.size):
+            dp.sums[pe] = with_nonlinearity(dp.sums[pe], layer.state, layer.adc_nonlinearity)
+    _store(dp, bank)
+
+
+@subroutine
+def _function_of(dp: Datapath, bank: Record, pe: int) -> Lanes:
+    layer, record, total = dp.layers[bank.layer], dp.pes[bank.first_pe + pe], dp.sums[pe]
+    address, state, values = layer.address, layer.state, by_lane(dp.sums, pe)
+    if record.function == Function.IDENTITY:
+        return total
+    if record.function == Function.SIGN or address.step == 0.0:
+        for lane in range(width_of(dp)):
+            values[lane] = apply_function(record.function, values[lane])
+    else:
+        purpose = Purpose.ROUND_ADDRESS.value
+        wanted = round_by_mode(dp, total / address.step, layer.rounding, record.neuron, purpose)
+        dp.sums[pe] = clip(wanted, address.lowest, address.highest)
+        if dp.counting:
+            missed = where(dp.sums[pe] != wanted, 1.0, 0.0)
+            count_overflows(dp, bank, pe, Site.TABLE_ADDRESSES.value, missed)
+        for lane in range(width_of(dp)):
+            values[lane] = dp.entries[record.table_origin + int(values[lane])]
+    if state.step == 0.0:
+        return dp.sums[pe]
+    constant = round_constant(dp.sums[pe], state.step, state.lowest, state.highest)
+    if dp.counting:
+        saturated = where(rint(dp.sums[pe] / state.step) * state.step != constant, 1.0, 0.0)
+        count_overflows(dp, bank, pe, Site.STATES.value, saturated)
+    return constant
+
+
+@inlined
+def _relaxed(dp: Datapath, layer: Record, neuron: int, value: Lanes) -> Lanes:
+    """u + λ (c − u), where c is u clipped to the box, and then the stimulus."""
+    if layer.box_relaxation != 1.0:
+        value += layer.box_relaxation * (clip(value, layer.box_low, layer.box_high) - value)
+    if layer.clamp_relaxation != 1.0:
+        pulled = value + layer.clamp_relaxation * (dp.clamps[neuron] - value)
+        value = where(is_closed(dp, neuron), pulled, value)
+    return value
+
+
+@inlined
+def _store(dp: Datapath, bank: Record) -> None:
+    """Round to the state's fraction bits, clip to the box, and apply the overflow mode."""
+    layer, sums = dp.layers[bank.layer], dp.sums
+    low, high = layer.box_low, layer.box_high
+    boxed = layer.box_relaxation == 1.0 and low > -np.inf
+    step, lowest, highest = layer.state.step, layer.state.lowest, layer.state.highest
+    if step == 0.0:
+        for pe in range(bank.size if boxed else 0):
+            sums[pe] = clip(sums[pe], low, high)
+        return
+    per_step, rounding, overflow = 1.0 / step, layer.rounding, layer.overflow
+    carries, counting, pes = layer.residual_levels, dp.counting, bank.first_pe
+    for pe in range(bank.size):
+        code = sums[pe] * per_step
+        if carries:
+            code = _round_and_carry(dp, layer, dp.pes[pes + pe].neuron, code)
+        else:
+            purpose = Purpose.ROUND_STATE.value
+            code = round_by_mode(dp, code, rounding, dp.pes[pes + pe].neuron, purpose)
+        if boxed:
+            code = clip(code, low * per_step, high * per_step)
+        fitted = fit_code(code, lowest, highest, overflow)
+        if counting:
+            count_overflows(dp, bank, pe, Site.STATES.value, where(fitted != code, 1.0, 0.0))
+        sums[pe] = fitted * step
+
+
+@subroutine
+def _round_and_carry(dp: Datapath, layer: Record, neuron: int, code: Lanes) -> Lanes:
+    """Add the kept residual, round to the residual's bits, store `half_up`, and keep the rest."""
+    levels, kept = layer.residual_levels, dp.residuals[neuron]
+    fine = rint((code + kept) * levels) * (1.0 / levels)
+    stored = round_code(fine, Rounding.HALF_UP.value)
+    dp.residuals[neuron] = where(is_firing(dp, layer, neuron), fine - stored, kept)
+    return stored
+
+
+@inlined
+def reset_neuron(dp: Datapath, layer: Record, neuron: int, value: Lanes, lanes: Lanes) -> None:
+    """In some lanes, make a PE's inner state that of a register just loaded with `value`."""
+    if layer.analog:
+        dp.nodes[neuron] = where(lanes, value, dp.nodes[neuron])
+    if layer.residual_levels:
+        dp.residuals[neuron] = where(lanes, 0.0, dp.residuals[neuron])
+
+
+@inlined
+def move_switch(dp: Datapath, layer: Record, neuron: int, stimulus: Lanes) -> Any:
+    """Set a clamp switch; NaN opens it. Return the lanes that close or change, and that open."""
+    state, before = layer.state, dp.clamps[neuron]
+    closed = stimulus == stimulus
+    if state.step:
+        constant = round_constant(stimulus, state.step, state.lowest, state.highest)
+        stimulus = where(closed, constant, stimulus)
+    closing, opening = closed & (stimulus != before), ~closed & (before == before)
+    dp.clamps[neuron] = stimulus
+    reset_neuron(dp, layer, neuron, stimulus, closing & layer.clamp_loads_register)
+    return closing, opening
+
+
+@entry
+def fire_one_bank(dp: Datapath, bank: int, now_ps: int, elapsed_ps: int) -> None:
+    dp.now_ps = now_ps
+    fire(dp, dp.banks[bank], elapsed_ps, True)
+
+
+def evaluate(circuit: Circuit, layer: Layer, states: Floats) -> Floats:
+    """What a digital layer computes from each row of register values, with its switches open."""
+    firing = np.zeros(circuit.size, bool)
+    firing[layer.span] = True
+    plan = Plan(circuit, firing, Banking.ALL, LANES)
+    dp = plan.datapath(circuit.size, plan.port_sources)
+    dp.clamps[:] = np.nan
+    results = np.empty((len(states), layer.size))
+    for first in range(0, len(states), LANES):
+        tile = states[first : first + LANES]
+        dp.values[:, : len(tile)] = tile.T
+        dp.residuals[:] = 0.0
+        fire_one_bank(dp, 0, 0, 0)
+        results[first : first + LANES] = dp.sums[: layer.size, : len(tile)].T
+    return results + 0.0

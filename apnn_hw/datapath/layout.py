@@ -1,0 +1,162 @@
+"""The tables that describe a circuit's PEs to compiled code, and the PEs' working memory.
+
+A *bank* is a set of PEs of one layer that fire together and read the same ports. Each PE's sum has
+one or more *channels*: the parts of a sum that is too wide for one double, then the count of a
+narrow accumulator's overflows, or the variance of an analog sum's read noise.
+"""
+
+from enum import IntEnum
+from typing import Annotated, Any
+
+import numpy as np
+
+from apnn_hw.datapath.shared import FloatArray, IndexArray, Rows, Shared, record
+
+__all__ = ["BANK", "LAYER", "PE", "SEGMENT", "Accumulator", "Datapath", "Site", "TriggerCode"]
+
+
+class Accumulator(IntEnum):
+    EXACT = 0
+    NARROW = 1
+    NARROW_IN_TWO_PARTS = 2
+    PRODUCT = 3
+
+
+class Site(IntEnum):
+    """Where in a PE an overflow is counted."""
+
+    ACCUMULATORS = 0
+    TABLE_ADDRESSES = 1
+    STATES = 2
+
+
+class TriggerCode(IntEnum):
+    CLOCK = 0
+    CHANGE = 1
+    POISSON = 2
+
+
+_WORD = record(step=float, lowest=float, highest=float)  # A step of 0 is float; limits are codes.
+
+LAYER = record(
+    # The sum.
+    accumulator=int,
+    accumulator_word=_WORD,
+    low_part_span=float,
+    lanes=int,
+    parts=int,
+    channels=int,
+    channel_stride=int,
+    # The function and the store.
+    has_function=bool,
+    address=_WORD,
+    state=_WORD,
+    rounding=int,
+    overflow=int,
+    box_low=float,
+    box_high=float,
+    box_relaxation=float,
+    clamp_relaxation=float,
+    residual_levels=float,
+    # The clamp switch and the clock.
+    clamp_loads_register=bool,
+    fires_while_clamped=bool,
+    trigger=int,
+    jitter_ps=int,
+    latency_jitter_ps=int,
+    send_threshold=float,
+    # The analog node and its converters.
+    analog=bool,
+    read_noise=bool,
+    has_dac=bool,
+    tau_ps=float,
+    clamp_tau_ps=float,
+    leakage=float,
+    thermal_noise=float,
+    slew_per_ps=float,
+    rail_low=float,
+    rail_high=float,
+    dac=_WORD,
+    dac_nonlinearity=float,
+    adc_nonlinearity=float,
+)
+
+BANK = record(
+    layer=int,
+    first_pe=int,
+    size=int,
+    rows=int,  # `size`, padded to whole groups if the bank is dense.
+    links=int,
+    first_start=int,
+    first_port=int,
+    ports=int,
+    hoisted_ports=int,  # They come first.
+    first_hoisted=int,
+    dense=bool,
+    first_segment=int,
+    live_segment=int,
+    end_segment=int,
+    period_ps=int,
+    phase_ps=int,
+    latency_ps=int,
+)
+
+PE = record(
+    neuron=int,
+    first_link=int,
+    first_weight=int,
+    hoisted_links=int,
+    links=int,
+    function=int,
+    table_origin=int,
+    target_step=float,  # The finest step that the sum will be rounded to; 0 if it is not.
+    product_step=float,
+    gain=float,
+    offset=float,
+)
+
+SEGMENT = record(
+    first_port=int,  # Counted within the bank.
+    ports=int,
+    channel=int,
+    first_weight=int,
+    paired=bool,  # Whether it multiplies pairs of 16-bit codes, and not doubles.
+    code_scale=float,
+    code_offset=float,
+    first_scale=int,
+)
+
+
+class Datapath(Shared):
+    # Tables, shared by all threads.
+    layers: Annotated[Any, LAYER]
+    banks: Annotated[Any, BANK]
+    pes: Annotated[Any, PE]
+    segments: Annotated[Any, SEGMENT]
+    link_ports: IndexArray
+    weights: FloatArray
+    weight_pairs: IndexArray
+    starts: FloatArray
+    entries: FloatArray
+    in_order: IndexArray
+    # The engine keeps the value at each port in a row of `values`, and says which in `port_rows`.
+    values: Rows
+    port_rows: IndexArray
+    # A row for each neuron.
+    clamps: Rows  # NaN where the switch is open.
+    nodes: Rows
+    residuals: Rows
+    # The bank that is firing.
+    now_ps: int
+    sums: Rows
+    converted: Rows
+    panel: Rows
+    scratch: Rows
+    moved: Rows  # 1 in each lane where an analog node moved.
+    # What does not change once the clamped values have arrived.
+    hoisted: Rows
+    # The runs in the lanes.
+    keys: Annotated[Any, np.dtype(np.uint64)]  # Each lane's key for draws, then the chip's.
+    horizon_ps: Rows
+    counting: int
+    overflows: Rows  # A row for each layer and `Site`.

@@ -1,0 +1,151 @@
+"""Step 1 of a firing: the sum."""
+
+from typing import Any
+
+from apnn_hw.arithmetic.draws import Purpose
+from apnn_hw.arithmetic.elementwise import where
+from apnn_hw.arithmetic.rounding import fit_code
+from apnn_hw.datapath.analog import convert_ports
+from apnn_hw.datapath.context import PURPOSES, count_overflows, round_by_mode
+from apnn_hw.datapath.dense import GROUP, add_paired_products, add_products, pack_pair
+from apnn_hw.datapath.jit import inlined, subroutine
+from apnn_hw.datapath.lanes import Lanes, multiply_add, spread
+from apnn_hw.datapath.layout import Accumulator, Datapath, Site
+from apnn_hw.datapath.shared import Record, tail
+from apnn_hw.datapath.wide import join_parts, multiply_ports, narrow_sum_in_two_parts
+
+__all__ = ["sum_bank"]
+
+
+@subroutine
+def sum_bank(dp: Datapath, bank: Record, rehoist: bool) -> None:
+    """Leave each PE's sum in its row of `dp.sums`.
+
+    `rehoist` says that a static port may have changed since the bank last fired.
+    """
+    layer = dp.layers[bank.layer]
+    if bank.hoisted_ports and rehoist:
+        hoisted = tail(dp.hoisted, bank.first_hoisted)
+        _start_at_bias(dp, bank, hoisted)
+        _accumulate(dp, bank, hoisted, hoisted, True)
+    if bank.hoisted_ports:
+        _accumulate(dp, bank, tail(dp.hoisted, bank.first_hoisted), dp.sums, False)
+    else:
+        _start_at_bias(dp, bank, dp.sums)
+        _accumulate(dp, bank, dp.sums, dp.sums, False)
+
+    if layer.accumulator_word.step:
+        for pe in range(bank.size):
+            if dp.counting:
+                overflows = dp.sums[layer.parts * bank.rows + pe]
+                count_overflows(dp, bank, pe, Site.ACCUMULATORS.value, overflows)
+            if layer.parts == 2:
+                dp.sums[pe] *= layer.low_part_span
+                dp.sums[bank.rows + pe] *= layer.accumulator_word.step
+            dp.sums[pe] *= layer.accumulator_word.step
+    if layer.parts > 1:
+        for pe in range(bank.size):
+            dp.sums[pe] = join_parts(dp, bank, pe)
+
+
+@inlined
+def _start_at_bias(dp: Datapath, bank: Record, sums: Any) -> None:
+    for row in range(dp.layers[bank.layer].channels * bank.rows):
+        sums[row] = dp.starts[bank.first_start + row]
+
+
+@subroutine
+def _accumulate(dp: Datapath, bank: Record, start: Any, out: Any, hoisting: bool) -> None:
+    """out = start + the products of the hoisted links, or of the others."""
+    layer = dp.layers[bank.layer]
+    values, rows = dp.values, tail(dp.port_rows, bank.first_port)
+    if layer.has_dac:
+        convert_ports(dp, bank)
+        values, rows = dp.converted, dp.in_order
+    if bank.dense:
+        first = bank.first_segment if hoisting else bank.live_segment
+        stop = bank.live_segment if hoisting else bank.end_segment
+        if layer.channels > 1 or first == stop:
+            for row in range(layer.channels * bank.rows):
+                out[row] = start[row]
+        for index in range(first, stop):
+            before = start if index == first and layer.channels == 1 else out
+            _add_segment(dp, bank, dp.segments[index], before, out, values, rows)
+        return
+    for pe in range(bank.size):
+        record = dp.pes[bank.first_pe + pe]
+        first = 0 if hoisting else record.hoisted_links
+        stop = record.hoisted_links if hoisting else record.links
+        links = (values, rows, tail(dp.link_ports, record.first_link), first, stop)
+        if layer.accumulator == Accumulator.EXACT:
+            for channel in range(layer.channels):
+                weights = tail(dp.weights, record.first_weight + channel * layer.channel_stride)
+                row = channel * bank.rows + pe
+                out[row] = _exact_sum(start[row], weights, links, layer.read_noise and channel == 1)
+        elif layer.accumulator == Accumulator.NARROW:
+            total, overflows = _narrow_sum(dp, layer, record, start[pe], links)
+            out[pe], out[bank.rows + pe] = total, start[bank.rows + pe] + overflows
+        elif layer.accumulator == Accumulator.NARROW_IN_TWO_PARTS:
+            narrow_sum_in_two_parts(dp, bank, pe, start, out, links)
+        else:
+            multiply_ports(dp, bank, pe, links)
+
+
+@inlined
+def _exact_sum(total: Lanes, weights: Any, links: Any, squared: bool) -> Lanes:
+    values, rows, ports, first, stop = links
+    for link in range(first, stop):
+        value = values[rows[ports[link]]]
+        total = multiply_add(weights[link], value * value if squared else value, total)
+    return total
+
+
+@subroutine
+def _narrow_sum(dp: Datapath, layer: Record, pe: Record, bias: Lanes, links: Any) -> Any:
+    """Round each product and fit each addition. A serial PE deals its links round its lanes."""
+    values, rows, ports, first, stop = links
+    weights = tail(dp.weights, pe.first_weight)
+    lowest, highest = layer.accumulator_word.lowest, layer.accumulator_word.highest
+    rounding, overflow, lanes = layer.rounding, layer.overflow, layer.lanes
+    total, overflows = bias, spread(0.0, dp)
+    for lane in range(min(lanes, stop - first)):
+        partial = bias if lane == 0 else spread(0.0, dp)
+        link = first + lane
+        while link < stop:
+            product = weights[link] * values[rows[ports[link]]]
+            purpose = Purpose.ROUND_PRODUCT.value + link * PURPOSES
+            exact = partial + round_by_mode(dp, product, rounding, pe.neuron, purpose)
+            partial = fit_code(exact, lowest, highest, overflow)
+            overflows = where(partial != exact, overflows + 1.0, overflows)
+            link += lanes
+        exact = partial if lane == 0 else total + partial
+        total = fit_code(exact, lowest, highest, overflow)
+        overflows = where(total != exact, overflows + 1.0, overflows)
+    return total, overflows
+
+
+@subroutine
+def _add_segment(
+    dp: Datapath, bank: Record, segment: Record, start: Any, out: Any, values: Any, rows: Any
+) -> None:
+    ports, rows = segment.ports, tail(rows, segment.first_port)
+    if segment.paired:
+        pairs = (ports + 1) >> 1
+        scale, offset = segment.code_scale, segment.code_offset
+        for pair in range(pairs):
+            even, odd = values[rows[2 * pair]], values[rows[min(2 * pair + 1, ports - 1)]]
+            even, odd = multiply_add(even, scale, offset), multiply_add(odd, scale, offset)
+            pack_pair(dp.panel, pair, even, odd)
+        for pe in range(0, bank.rows, GROUP):
+            weights = tail(dp.weight_pairs, segment.first_weight + pe * pairs)
+            scales = tail(dp.weights, segment.first_scale + 2 * pe)
+            add_paired_products(tail(out, pe), tail(start, pe), weights, dp.panel, pairs, scales)
+        return
+    if dp.layers[bank.layer].read_noise and segment.channel == 1:
+        for port in range(ports):
+            dp.panel[port] = values[rows[port]] * values[rows[port]]
+        values, rows = dp.panel, dp.in_order
+    for pe in range(0, bank.rows, GROUP):
+        row = segment.channel * bank.rows + pe
+        doubles = tail(dp.weights, segment.first_weight + pe * ports)
+        add_products(tail(out, row), tail(start, row), doubles, values, rows, ports)

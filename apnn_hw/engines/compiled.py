@@ -1,0 +1,114 @@
+"""The compiled engine: runs side by side in vector lanes, and tiles of runs on threads."""
+
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from apnn_hw import limits
+from apnn_hw.circuit import Circuit
+from apnn_hw.datapath.firing import LANES
+from apnn_hw.engines.kernel.events import Status, advance
+from apnn_hw.engines.kernel.machine import Machine
+from apnn_hw.engines.lockstep import shares_schedule
+from apnn_hw.engines.query import Answer, Engine, Query
+from apnn_hw.engines.wiring import Wiring
+
+__all__ = ["CompiledEngine", "usable_cores"]
+
+_WIRINGS: WeakKeyDictionary[Circuit, dict[Any, Wiring]] = WeakKeyDictionary()
+_WIRINGS_KEPT = 4
+_WORK_WORTH_A_THREAD = 100_000
+_MOST_LANE_ROWS = 2**22
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(256, thread_name_prefix="apnn_hw")
+
+
+class CompiledEngine(Engine):
+    def events(self, answer: Answer) -> Iterator[Any]:
+        wiring, already_given = self._wiring(answer.query), 0
+        while True:
+            given = 0
+            for events in self._attempt(wiring, answer):
+                if events is None:
+                    break
+                if given + len(events) > already_given:
+                    yield events[max(already_given - given, 0) :]
+                given += len(events)
+            else:
+                return
+            # A run needed more history than was kept: start again, with longer rings.
+            already_given = max(already_given, given)
+            wiring.lengthen_rings()
+            limits.VALUES.check(wiring.rows * wiring.width)
+
+    def _wiring(self, query: Query) -> Wiring:
+        counts = query.counting or query.trace_firings
+        together = shares_schedule(self.circuit, query.stimuli, every_firing_counts=counts)
+        kept = _WIRINGS.setdefault(self.circuit, {})
+        for width in (LANES, 1) if together else (1,):
+            key = (self.firing.tobytes(), query.stimuli.neurons.tobytes(), width)
+            wiring = kept.get(key) or Wiring(
+                self.circuit, self.firing, query.stimuli.neurons, width
+            )
+            if len(kept) >= _WIRINGS_KEPT and key not in kept:
+                kept.clear()
+            kept[key] = wiring
+            if wiring.rows < _MOST_LANE_ROWS:
+                break
+        return wiring
+
+    def _attempt(self, wiring: Wiring, answer: Answer) -> Iterator[Any]:
+        """Yield traced events, and None if the rings proved too short."""
+        query, unclaimed_run = answer.query, np.zeros(1, np.int64)
+        stop = threading.Event()
+
+        def machine() -> Machine:
+            return wiring.machine(self.circuit, answer, unclaimed_run)
+
+        def help_out(m: Machine) -> int:
+            status: int = Status.PAUSED
+            while status == Status.PAUSED and not stop.is_set():
+                status = advance(m)
+            return status
+
+        own, status = machine(), Status.PAUSED
+        helping = [
+            _helpers(os.getpid()).submit(help_out, machine())
+            for _ in range(self._threads(wiring, query) - 1)
+        ]
+        try:
+            while status == Status.PAUSED:
+                status = advance(own)
+                if status != Status.CRAMPED and own.recorder.event_count:
+                    yield own.recorder.take_events()
+            if status == Status.CRAMPED:
+                stop.set()
+            statuses = [status, *(helper.result() for helper in helping)]
+        finally:
+            stop.set()
+        if Status.CRAMPED in statuses:
+            yield None
+
+    def _threads(self, wiring: Wiring, query: Query) -> int:
+        tiles = -(-len(query.stimuli) // wiring.width)
+        if tiles == 1 or query.traced is not None:
+            return 1
+        cycles = float(query.horizon_ps[0]) / self.circuit.cycle_ps + 1
+        work = tiles * cycles * (self.circuit.links + 32 * self.circuit.size)
+        if self.threads is None and work < _WORK_WORTH_A_THREAD:
+            return 1
+        return min(self.threads or usable_cores(), tiles)

@@ -1,0 +1,54 @@
+"""The shared, compiled logic as the SimPy engine calls it: from Python, for one run."""
+
+from apnn_hw.datapath import firing
+from apnn_hw.datapath.jit import entry
+from apnn_hw.datapath.lanes import any_lane, spread
+from apnn_hw.datapath.layout import Datapath
+from apnn_hw.engines.kernel import clocks, recorder
+from apnn_hw.engines.kernel.recorder import Recorder
+
+__all__ = [
+    "arrival_ps",
+    "due_ps",
+    "edge_ps",
+    "finish_frame",
+    "finish_run",
+    "fire",
+    "move_switch",
+    "note_change",
+    "start_run",
+]
+
+arrival_ps = entry(clocks.arrival_ps)
+due_ps = entry(clocks.due_ps)
+edge_ps = entry(clocks.edge_ps)
+start_run = entry(recorder.start_tile)
+finish_run = entry(recorder.finish_tile)
+
+
+@entry
+def fire(r: Recorder, dp: Datapath, bank: int, now_ps: int, elapsed_ps: int) -> None:
+    dp.now_ps = now_ps
+    firing.fire(dp, dp.banks[bank], elapsed_ps, True)
+    recorder.note_firing(r, dp, dp.banks[bank])
+
+
+@entry
+def move_switch(dp: Datapath, layer: int, neuron: int, stimulus: float) -> tuple[bool, bool]:
+    closing, opening = firing.move_switch(dp, dp.layers[layer], neuron, spread(stimulus, dp))
+    return any_lane(closing), any_lane(opening)
+
+
+@entry
+def note_change(
+    r: Recorder, dp: Datapath, layer: int, neuron: int, now_ps: int, old: float, new: float
+) -> None:
+    dp.now_ps, r.last_change_ps[0] = now_ps, now_ps
+    lanes = spread(old, dp), spread(new, dp), spread(True, dp)
+    recorder.note_change(r, dp, dp.layers[layer], neuron, lanes[0], lanes[1], lanes[2])
+
+
+@entry
+def finish_frame(r: Recorder, dp: Datapath, frame: int) -> None:
+    """The registers are the first rows of `dp.values`."""
+    recorder.finish_frame(r, frame, dp.values)

@@ -1,0 +1,249 @@
+"""The compiled engine's event loop. Within a picosecond: switches, then writes, then firings."""
+
+import math
+from enum import IntEnum
+
+from apnn_hw.arithmetic.elementwise import where
+from apnn_hw.arithmetic.units import NEVER
+from apnn_hw.datapath.context import is_firing
+from apnn_hw.datapath.firing import fire, move_switch, reset_neuron
+from apnn_hw.datapath.jit import entry, inlined, subroutine
+from apnn_hw.datapath.lanes import Lanes, any_lane, every_lane, spread
+from apnn_hw.datapath.layout import TriggerCode
+from apnn_hw.datapath.shared import by_lane, claim, tail, width_of
+from apnn_hw.engines.kernel.clocks import due_ps, edge_ps
+from apnn_hw.engines.kernel.history import change_register, read_ports, register
+from apnn_hw.engines.kernel.machine import Machine
+from apnn_hw.engines.kernel.recorder import (
+    finish_frame,
+    finish_tile,
+    is_watching,
+    note_firing,
+    read_lanes,
+    start_tile,
+)
+from apnn_hw.engines.kernel.timers import reschedule, wake
+
+__all__ = ["Status", "advance"]
+
+_WORK_PER_CALL = 20_000_000
+"""In links. Returning this often lets Ctrl-C through."""
+_WORK_PER_PE = 32
+
+
+class Status(IntEnum):
+    DONE = 0
+    PAUSED = 1
+    CRAMPED = 2
+    """A ring was too short for this run, and the answers are void."""
+
+
+@entry
+def advance(m: Machine) -> int:
+    """Simulate tiles of runs until none is left, or it is time to give Python a turn."""
+    r = m.recorder
+    m.work_left = _WORK_PER_CALL
+    while True:
+        if not m.under_way:
+            first_run = claim(m.unclaimed_run, width_of(m))
+            if first_run >= r.runs:
+                return Status.DONE.value
+            start_tile(r, m.datapath, first_run)
+            _power_up(m)
+        while _step(m):
+            if m.cramped:
+                return Status.CRAMPED.value
+            if m.work_left < 0 or r.event_count > r.event_room:
+                return Status.PAUSED.value
+        while m.frame <= r.frames:
+            _finish_frame(m)
+        finish_tile(r, m.datapath)
+        m.under_way = 0
+
+
+@subroutine
+def _power_up(m: Machine) -> None:
+    dp = m.datapath
+    m.under_way, m.frame, m.active_ps, m.static_changed_ps = 1, 0, m.start_ps, 0
+    m.last_horizon_ps = 0
+    for lane in range(width_of(m)):
+        m.last_horizon_ps = max(m.last_horizon_ps, int(by_lane(dp.horizon_ps, 0)[lane]))
+    for neuron in range(m.recorder.neurons):
+        ring, initial = m.rings[neuron], spread(m.initial[neuron], m)
+        ring.newest = 0
+        dp.values[ring.first_row], dp.clamps[neuron] = initial, math.nan
+        if ring.switched:
+            m.accepts_from_ps[neuron] = 0.0
+        reset_neuron(dp, dp.layers[ring.layer], neuron, initial, spread(True, m))
+    for port in range(m.port_count):
+        m.cursors[port] = 0
+    for node in range(2 * m.leaves):
+        m.timer_keys[node] = 2 * NEVER
+    for index in range(m.banks):
+        clock = m.clocks[index]
+        clock.oldest = clock.next = clock.due_ps = clock.fired_ps = clock.wake_ps = 0
+        clock.edge, clock.hoisted_ps = 1, -1
+        self_timed = dp.layers[dp.banks[index].layer].trigger == TriggerCode.CHANGE
+        clock.fire_ps = 0 if self_timed else edge_ps(dp, index, 1, 0)
+        reschedule(m, index)
+
+
+@inlined
+def _step(m: Machine) -> bool:
+    """Do the next thing that happens, unless the tile has shown all that it can."""
+    dp, r, key = m.datapath, m.recorder, m.timer_keys[1]
+    now_ps = key >> 1
+    frame_ps = m.frame_times_ps[r.first_run * r.frames + m.frame] if m.frame < r.frames else NEVER
+    if frame_ps > m.last_horizon_ps:
+        frame_ps = NEVER
+    if m.stops_when_quiet and now_ps > m.active_ps + m.quiet_ps and frame_ps == NEVER:
+        return False
+    if frame_ps <= now_ps and frame_ps < NEVER:
+        dp.now_ps = frame_ps
+        _start_frame(m)
+        return True
+    # Past its horizon a run is frozen, and goes on only to show whether it would change again.
+    if now_ps > m.last_horizon_ps and (not m.stops_when_quiet or every_lane(r.restless[0] > 0.0)):
+        return False
+    dp.now_ps, bank = now_ps, m.timer_banks[1]
+    if key & 1:
+        _fire(m, bank)
+    else:
+        _write(m, bank)
+    reschedule(m, bank)
+    return True
+
+
+@subroutine
+def _finish_frame(m: Machine) -> None:
+    if m.frame > 0:
+        for neuron in range(m.recorder.neurons):
+            m.staging[neuron] = register(m, neuron)
+        finish_frame(m.recorder, m.frame - 1, m.staging)
+    m.frame += 1
+
+
+@subroutine
+def _start_frame(m: Machine) -> None:
+    dp, r = m.datapath, m.recorder
+    stimuli = tail(m.stimuli, m.frame * m.columns)
+    _finish_frame(m)
+    read_lanes(r, m.staging, m.columns, stimuli, r.frames * m.columns)
+    m.work_left -= r.neurons * _WORK_PER_PE
+    live, watching = dp.horizon_ps[0] >= dp.now_ps, is_watching(r, dp)
+    any_changed = spread(False, m)
+    for column in range(m.columns):
+        neuron = m.column_neurons[column]
+        ring = m.rings[neuron]
+        layer = dp.layers[ring.layer]
+        closing, opening = move_switch(dp, layer, neuron, m.staging[column])
+        if not any_lane(closing | opening):
+            continue
+        m.active_ps = max(m.active_ps, dp.now_ps)
+        if ring.static:
+            m.static_changed_ps = dp.now_ps
+        if layer.clamp_loads_register:
+            old, new = register(m, neuron), dp.clamps[neuron]
+            changed = closing & live & (new != old)
+            change_register(m, layer, neuron, old, new, changed, watching)
+            any_changed |= changed
+        if ring.switched:
+            _interrupt(m, neuron, closing, opening)
+    r.last_change_ps[0] = where(any_changed, dp.now_ps, r.last_change_ps[0])
+
+
+@subroutine
+def _interrupt(m: Machine, neuron: int, closing: Lanes, opening: Lanes) -> None:
+    """Closing a switch discards the results under way, and opening it wakes a self-timed PE."""
+    dp, ring = m.datapath, m.rings[neuron]
+    layer, clock = dp.layers[ring.layer], m.clocks[ring.bank]
+    accepts_ps = m.accepts_from_ps[neuron]
+    if not layer.fires_while_clamped:
+        accepts_ps = where(closing, math.inf, where(opening, dp.now_ps, accepts_ps))
+    elif layer.clamp_loads_register:
+        accepts_ps = where(closing, dp.now_ps, accepts_ps)
+    m.accepts_from_ps[neuron] = accepts_ps
+    if layer.trigger == TriggerCode.CHANGE:
+        if layer.clamp_loads_register and any_lane(closing):
+            clock.oldest, clock.due_ps = clock.next, 0
+        clock.fired_ps, clock.wake_ps, clock.fire_ps = dp.now_ps, NEVER, NEVER
+        wake(m, ring.bank, dp.now_ps)
+
+
+@inlined
+def _fire(m: Machine, index: int) -> None:
+    dp, r, bank, clock = m.datapath, m.recorder, m.datapath.banks[index], m.clocks[index]
+    layer, now_ps = dp.layers[bank.layer], dp.now_ps
+    elapsed_ps, clock.fired_ps = now_ps - clock.fired_ps, now_ps
+    m.work_left -= bank.size * _WORK_PER_PE + bank.links
+    next_change_ps = NEVER
+    if bank.size > 1 or any_lane(is_firing(dp, layer, dp.pes[bank.first_pe].neuron)):
+        rehoist = clock.hoisted_ps < m.static_changed_ps + clock.static_reach_ps
+        if rehoist:
+            clock.hoisted_ps = now_ps
+        if clock.looks_back:
+            first = bank.first_port + (0 if rehoist else bank.hoisted_ports)
+            next_change_ps = read_ports(m, first, bank.first_port + bank.ports)
+        fire(dp, bank, elapsed_ps, rehoist)
+        if dp.counting or r.tracing_firings:
+            note_firing(r, dp, bank)
+        if layer.analog and any_lane(dp.moved[0] > 0.0):
+            _note_activity(m, dp.moved[0] > 0.0)
+            next_change_ps = now_ps
+        _send(m, index)
+    if layer.trigger == TriggerCode.CHANGE:
+        clock.wake_ps, clock.fire_ps = next_change_ps, max(next_change_ps, clock.due_ps)
+    else:
+        clock.edge += 1
+        clock.fire_ps = edge_ps(dp, index, clock.edge, now_ps)
+
+
+@inlined
+def _send(m: Machine, index: int) -> None:
+    """Put a bank's results under way."""
+    dp, size, clock = m.datapath, m.datapath.banks[index].size, m.clocks[index]
+    if clock.next - clock.oldest > clock.mask:
+        m.cramped = 1
+    slot = clock.next & clock.mask
+    clock.next += 1
+    clock.due_ps = due_ps(dp, index, dp.now_ps, clock.due_ps)
+    m.slot_due_ps[clock.first_slot + slot] = clock.due_ps
+    m.slot_fired_ps[clock.first_slot + slot] = dp.now_ps
+    results = tail(m.results, clock.first_row + slot * size)
+    for pe in range(size):
+        results[pe] = dp.sums[pe]
+
+
+@inlined
+def _write(m: Machine, index: int) -> None:
+    dp, r, bank, clock = m.datapath, m.recorder, m.datapath.banks[index], m.clocks[index]
+    layer, slot = dp.layers[bank.layer], clock.oldest & clock.mask
+    clock.oldest += 1
+    results, pes = tail(m.results, clock.first_row + slot * bank.size), tail(dp.pes, bank.first_pe)
+    fired_ps, threshold = m.slot_fired_ps[clock.first_slot + slot], layer.send_threshold
+    live, watching = dp.horizon_ps[0] >= dp.now_ps, is_watching(r, dp)
+    any_differs = spread(False, m)
+    for pe in range(bank.size):
+        neuron = pes[pe].neuron
+        old, new = register(m, neuron), results[pe]
+        differs = new != old
+        if threshold:
+            differs &= abs(new - old) >= threshold
+        if m.rings[neuron].switched:
+            differs &= m.accepts_from_ps[neuron] <= fired_ps
+        change_register(m, layer, neuron, old, new, differs & live, watching)
+        any_differs |= differs
+    if any_lane(any_differs):
+        r.last_change_ps[0] = where(any_differs & live, dp.now_ps, r.last_change_ps[0])
+        _note_activity(m, any_differs)
+        if m.rings[pes[0].neuron].static:
+            m.static_changed_ps = dp.now_ps
+
+
+@inlined
+def _note_activity(m: Machine, lanes: Lanes) -> None:
+    dp, r = m.datapath, m.recorder
+    live = dp.horizon_ps[0] >= dp.now_ps
+    r.restless[0] = where(lanes & ~live, 1.0, r.restless[0])
+    if any_lane(lanes & live):
+        m.active_ps = max(m.active_ps, dp.now_ps)

@@ -1,0 +1,211 @@
+"""What is measured while runs go on. Both engines report every firing and change here."""
+
+import math
+from typing import Annotated, Any
+
+from apnn_hw.arithmetic.draws import extend_key
+from apnn_hw.arithmetic.elementwise import larger, smaller, where
+from apnn_hw.datapath.context import is_firing
+from apnn_hw.datapath.jit import inlined, subroutine
+from apnn_hw.datapath.lanes import Lanes, differing_bits, spread
+from apnn_hw.datapath.layout import Datapath
+from apnn_hw.datapath.shared import (
+    FloatArray,
+    IntArray,
+    Record,
+    Rows,
+    Shared,
+    by_lane,
+    record,
+    tail,
+    width_of,
+)
+
+__all__ = [
+    "COUNTERS",
+    "EVENT",
+    "Recorder",
+    "finish_frame",
+    "finish_tile",
+    "is_watching",
+    "note_change",
+    "note_firing",
+    "read_lanes",
+    "start_tile",
+]
+
+EVENT = record(run=int, time_ps=int, neuron=int, value=float)
+"""A change of a register; or, with a NaN value, a firing."""
+COUNTERS = ("firings", "changes", "toggles")
+_FIRINGS, _CHANGES, _TOGGLES = range(len(COUNTERS))
+_COUNTERS = len(COUNTERS)
+
+
+class Recorder(Shared):
+    """Runs are taken a *tile* at a time: one in each lane, from `first_run` on."""
+
+    # What is asked, by run.
+    runs: int
+    neurons: int
+    frames: int
+    overflow_sites: int
+    numbers: IntArray
+    horizons_ps: FloatArray
+    watch_from_ps: FloatArray
+    references: FloatArray
+    bands: FloatArray
+    settling: int
+    tracing: int
+    tracing_firings: int
+    traced: IntArray
+    # What is answered, by run.
+    states: FloatArray
+    last_changes_ps: FloatArray
+    restless_runs: FloatArray
+    swings: FloatArray
+    settled_times_ps: FloatArray
+    counts: FloatArray
+    overflow_counts: FloatArray
+    events: Annotated[Any, EVENT]
+    event_count: int
+    event_room: int  # Past this count, the events must be taken before the next step.
+    # The tile under way.
+    first_run: int
+    tile_runs: int
+    earliest_watch_ps: float
+    watch_ps: Rows
+    last_change_ps: Rows
+    restless: Rows  # 1 where something would still change after the horizon.
+    reference: Rows
+    band: Rows
+    settled_ps: Rows
+    low: Rows
+    high: Rows
+    counters: Rows
+
+    def take_events(self) -> Any:
+        events, self.event_count = self.events[: self.event_count].copy(), 0
+        return events
+
+
+@subroutine
+def read_lanes(r: Recorder, rows: Any, count: int, by_run: Any, stride: int) -> None:
+    """Fill rows from each run's `count` values. Spare lanes repeat the tile's last run."""
+    flat, width = by_lane(rows, 0), width_of(r)
+    for lane in range(width):
+        values = tail(by_run, (r.first_run + min(lane, r.tile_runs - 1)) * stride)
+        for row in range(count):
+            flat[row * width + lane] = values[row]
+
+
+@subroutine
+def _write_lanes(r: Recorder, rows: Any, count: int, by_run: Any, stride: int) -> None:
+    flat, width = by_lane(rows, 0), width_of(r)
+    for lane in range(r.tile_runs):
+        values = tail(by_run, (r.first_run + lane) * stride)
+        for row in range(count):
+            values[row] = flat[row * width + lane] + 0.0  # Adding 0 turns -0.0 into 0.0.
+
+
+@subroutine
+def start_tile(r: Recorder, dp: Datapath, first_run: int) -> None:
+    r.first_run, r.tile_runs = first_run, min(width_of(r), r.runs - first_run)
+    r.earliest_watch_ps = math.inf
+    for lane in range(width_of(r)):
+        run = first_run + min(lane, r.tile_runs - 1)
+        dp.keys[lane] = extend_key(dp.keys[width_of(r)], r.numbers[run])
+        r.earliest_watch_ps = min(r.earliest_watch_ps, r.watch_from_ps[run])
+    read_lanes(r, dp.horizon_ps, 1, r.horizons_ps, 1)
+    read_lanes(r, r.watch_ps, 1, r.watch_from_ps, 1)
+    r.last_change_ps[0] = r.restless[0] = 0.0
+    for neuron in range(r.neurons):
+        r.low[neuron], r.high[neuron] = math.inf, -math.inf
+    if dp.counting:
+        for row in range(r.neurons * _COUNTERS):
+            r.counters[row] = 0.0
+        for row in range(r.overflow_sites):
+            dp.overflows[row] = 0.0
+    _start_frame(r, 0)
+
+
+@subroutine
+def _start_frame(r: Recorder, frame: int) -> None:
+    if r.settling and frame < r.frames:
+        references = tail(r.references, frame * r.neurons)
+        read_lanes(r, r.reference, r.neurons, references, r.frames * r.neurons)
+        read_lanes(r, r.band, 1, tail(r.bands, frame), r.frames)
+        r.settled_ps[0] = 0.0
+
+
+@subroutine
+def finish_frame(r: Recorder, frame: int, registers: Any) -> None:
+    _write_lanes(r, registers, r.neurons, tail(r.states, frame * r.neurons), r.frames * r.neurons)
+    if r.settling:
+        _write_lanes(r, r.settled_ps, 1, tail(r.settled_times_ps, frame), r.frames)
+    _start_frame(r, frame + 1)
+
+
+@subroutine
+def finish_tile(r: Recorder, dp: Datapath) -> None:
+    swing = spread(0.0, r)
+    for neuron in range(r.neurons):
+        swing = larger(r.high[neuron] - r.low[neuron], swing)
+    dp.scratch[0] = swing
+    _write_lanes(r, dp.scratch, 1, r.swings, 1)
+    _write_lanes(r, r.last_change_ps, 1, r.last_changes_ps, 1)
+    _write_lanes(r, r.restless, 1, r.restless_runs, 1)
+    if dp.counting:
+        _write_lanes(r, r.counters, r.neurons * _COUNTERS, r.counts, r.neurons * _COUNTERS)
+        _write_lanes(r, dp.overflows, r.overflow_sites, r.overflow_counts, r.overflow_sites)
+
+
+@subroutine
+def note_change(
+    r: Recorder, dp: Datapath, layer: Record, neuron: int, old: Lanes, new: Lanes, changed: Lanes
+) -> None:
+    """A register changes at `dp.now_ps` in some lanes, all of them within their horizons."""
+    watched = changed & (r.watch_ps[0] < dp.now_ps)
+    r.low[neuron] = where(watched, smaller(smaller(old, new), r.low[neuron]), r.low[neuron])
+    r.high[neuron] = where(watched, larger(larger(old, new), r.high[neuron]), r.high[neuron])
+    if r.settling:
+        left_outside = changed & (abs(old - r.reference[neuron]) > r.band[0])
+        r.settled_ps[0] = where(left_outside, dp.now_ps, r.settled_ps[0])
+    if dp.counting:
+        r.counters[_CHANGES * r.neurons + neuron] += where(changed, 1.0, 0.0)
+        state = layer.state
+        if state.step:
+            toggles = differing_bits(
+                old / state.step, new / state.step, state.highest - state.lowest
+            )
+            r.counters[_TOGGLES * r.neurons + neuron] += where(changed, toggles, 0.0)
+    if r.tracing and r.traced[neuron]:
+        _trace(r, dp, neuron, where(new == new, new + 0.0, math.inf), watched)
+
+
+@subroutine
+def note_firing(r: Recorder, dp: Datapath, bank: Record) -> None:
+    layer = dp.layers[bank.layer]
+    for pe in range(bank.first_pe, bank.first_pe + bank.size):
+        neuron = dp.pes[pe].neuron
+        fired = is_firing(dp, layer, neuron) & (dp.horizon_ps[0] >= dp.now_ps)
+        if dp.counting:
+            r.counters[_FIRINGS * r.neurons + neuron] += where(fired, 1.0, 0.0)
+        if r.tracing_firings and r.traced[neuron]:
+            _trace(r, dp, neuron, spread(math.nan, r), fired)
+
+
+@subroutine
+def _trace(r: Recorder, dp: Datapath, neuron: int, value: Lanes, lanes: Lanes) -> None:
+    dp.scratch[0], dp.scratch[1] = value, where(lanes, 1.0, 0.0)
+    for lane in range(r.tile_runs):
+        if by_lane(dp.scratch, 1)[lane]:
+            event = r.events[r.event_count]
+            event.run, event.time_ps, event.neuron = r.first_run + lane, dp.now_ps, neuron
+            event.value = by_lane(dp.scratch, 0)[lane]
+            r.event_count += 1
+
+
+@inlined
+def is_watching(r: Recorder, dp: Datapath) -> bool:
+    """Whether `note_change` has anything to do now."""
+    return bool(dp.now_ps > r.earliest_watch_ps or r.settling or dp.counting)

@@ -1,0 +1,73 @@
+"""What each run should have recalled: its stored pattern, or else the ideal network's answer."""
+
+import numpy as np
+
+from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.circuit import Circuit
+from apnn_hw.engines.compiled import CompiledEngine
+from apnn_hw.engines.outcomes import Judge, Outcome
+from apnn_hw.engines.query import Query
+from apnn_hw.engines.stimuli import Stimuli
+from apnn_hw.netlist import Netlist
+
+__all__ = ["alike", "ideal_answers", "references"]
+
+_MOST_NEURONS_SOLVED = 3000
+_SAME = 1e-9
+
+
+def references(netlist: Netlist, clamps: Floats) -> Floats:
+    """A row of all neurons' values for each row of clamps, in which NaN is an open switch."""
+    library, found = netlist.library.ideal, np.full(clamps.shape, np.nan)
+    closed = ~np.isnan(clamps)
+    if len(library):
+        # A random projection picks the one candidate, so the cost does not grow as runs × patterns.
+        direction = np.random.default_rng(0).uniform(1, 2, clamps.shape[1])
+        for runs in alike(closed):
+            columns = closed[runs[0]]
+            given, stored = clamps[runs][:, columns], library[:, columns]
+            keys = stored @ direction[columns]
+            order = np.argsort(keys)
+            close = _SAME * np.abs(stored).max(initial=0)
+            slack, wanted = close * direction[columns].sum(), given @ direction[columns]
+            low = np.searchsorted(keys[order], wanted - slack, "left")
+            high = np.searchsorted(keys[order], wanted + slack, "right")
+            first, last = order[np.minimum(low, len(order) - 1)], order[high - 1]
+            matches = (low < high) & (np.abs(stored[first] - given).max(axis=1, initial=0) <= close)
+            matches &= np.abs(library[first] - library[last]).max(axis=1) <= close
+            found[runs[matches]] = library[first[matches]]
+    unmatched = np.isnan(found[:, 0])
+    if unmatched.any():
+        found[unmatched] = ideal_answers(netlist.ideal.circuit, clamps[unmatched])
+    return found
+
+
+def alike(masks: Bools) -> list[Ints]:
+    """The rows that share each distinct mask."""
+    groups: dict[bytes, list[int]] = {}
+    for row, mask in enumerate(np.packbits(masks, axis=1)):
+        groups.setdefault(mask.tobytes(), []).append(row)
+    return [np.array(rows) for rows in groups.values()]
+
+
+def ideal_answers(circuit: Circuit, clamps: Floats) -> Floats:
+    """The steady state of a float circuit: solved if it is linear, and otherwise simulated."""
+    neurons = np.flatnonzero(circuit.mask("input", "floating"))
+    stimuli = Stimuli.steady(neurons, clamps[:, neurons])
+    engine, looped = CompiledEngine(circuit, stimuli), ~circuit.feed_forward
+    layers = [layer for layer in circuit if looped[layer.start]]
+    curved = any(k.functions.any() or k.box or k.multiplies_ports for k in layers)
+    if curved or looped.sum() > _MOST_NEURONS_SOLVED:
+        ending = Judge(engine, stimuli, tolerance=1e-10).run_to_the_end()
+        return np.where((ending.outcome == Outcome.SETTLED)[:, None], ending.states[:, -1], np.nan)
+    horizon_ps = np.full(len(stimuli), sum(int(k.timing.latency_ps.max()) for k in circuit) * 2)
+    states = engine.observe(Query(stimuli, horizon_ps)).states[:, -1]
+    weights, bias = circuit.weight_matrix(), np.concatenate([layer.bias for layer in circuit])
+    for runs in alike(np.isnan(clamps)):
+        free = looped & np.isnan(clamps[runs[0]])
+        rows = weights[np.flatnonzero(free)]
+        step = rows @ states[runs].T + bias[free, None] - states[runs][:, free].T
+        # Least squares also finds where an underdetermined network stops: nearest its start.
+        feedback = np.eye(rows.shape[0]) - rows[:, np.flatnonzero(free)].toarray()
+        states[np.ix_(runs, free)] += np.linalg.lstsq(feedback, step, rcond=1e-13)[0].T
+    return states

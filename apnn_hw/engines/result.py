@@ -1,0 +1,253 @@
+"""What a simulation gives back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from apnn_hw import limits
+from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.circuit import Circuit
+from apnn_hw.datapath.layout import Site
+from apnn_hw.engines.outcomes import Ending, Judge, Outcome
+from apnn_hw.engines.query import Answer, Engine, Query
+from apnn_hw.engines.reference import alike, references
+from apnn_hw.engines.stimuli import Stimuli
+from apnn_hw.engines.trace import Trace, streamed_events, traced_events
+from apnn_hw.errors import InputError
+from apnn_hw.netlist import Netlist
+
+__all__ = ["Activity", "Result"]
+
+_BAND_SHARE = 0.01
+_BAND_LSB = 2
+
+Neurons = str | list[str] | None
+Rows = int | Sequence[int] | Ints | None
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Counts with a row for each run and a column for each neuron."""
+
+    firings: Ints
+    changes: Ints
+    toggles: Ints
+    """Bits that flipped in the register; 0 for a float one."""
+    link_events: Ints
+    """Changes sent along the neuron's outgoing links."""
+
+
+class Result:
+    """The runs of one simulation. Arrays have a row for each run.
+
+    Only the final states are kept. Everything else is worked out when first asked for, by
+    simulating again if need be.
+    """
+
+    def __init__(
+        self, netlist: Netlist, engine: Engine, stimuli: Stimuli, until_ps: int | None
+    ) -> None:
+        self.netlist, self.stimuli, self.until_ps = netlist, stimuli, until_ps
+        self.circuit: Circuit = engine.circuit
+        self._engine = engine
+        self._judge = Judge(engine, stimuli, netlist.spec.tolerance)
+        self._first: Answer | Ending
+        if until_ps is None:
+            self._first = self._judge.run_to_the_end()
+        else:
+            self._first = self._judge.observe(stimuli, np.full(len(stimuli), until_ps))
+        self.frame_states: Floats = self._first.states
+        """The registers at the end of each frame of the stimuli, by run, frame and neuron."""
+        self.states: Floats = self.frame_states[:, -1]
+        """The final value of every neuron."""
+        self.state: dict[str, Floats] = {k.name: self.states[:, k.span] for k in self.circuit}
+        """The same, by layer."""
+
+    def __len__(self) -> int:
+        return len(self.stimuli)
+
+    def __repr__(self) -> str:
+        return f"<Result of {len(self)} runs of {self.netlist.name!r}>"
+
+    # How the runs ended.
+
+    @cached_property
+    def _ending(self) -> Ending:
+        return self._first if isinstance(self._first, Ending) else self._judge.ending(self._first)
+
+    @cached_property
+    def outcome(self) -> Any:
+        """`settled`, `limit_cycle`, `diverged` or `timeout`."""
+        return np.array([outcome.name.lower() for outcome in Outcome])[self._ending.outcome]
+
+    @property
+    def last_change_ps(self) -> Ints:
+        return self._first.last_change_ps.astype(np.int64)
+
+    @cached_property
+    def end_ps(self) -> Ints:
+        """`until` if it was given, and otherwise when the outcome was known."""
+        if self.until_ps is not None:
+            return np.full(len(self), self.until_ps)
+        ending, circuit = self._ending, self.circuit
+        active_ps = np.maximum(ending.last_change_ps, self.stimuli.last_ps)
+        quiet_ps = np.maximum(active_ps, circuit.start_ps) + min(
+            circuit.quiet_ps, limits.TIME_PS.most
+        )
+        return np.where(ending.at_rest, np.minimum(quiet_ps, ending.horizon_ps), ending.horizon_ps)
+
+    @property
+    def cycle_period_ps(self) -> Ints:
+        """The period of a limit cycle, and 0 for other outcomes."""
+        return self._ending.cycle_period_ps
+
+    @property
+    def cycle_amplitude(self) -> Floats:
+        """Half the widest swing of one register in a limit cycle, and 0 for other outcomes."""
+        return self._ending.cycle_amplitude
+
+    # How right they are.
+
+    @cached_property
+    def clamps(self) -> Floats:
+        """Each neuron's stimulus at the end; NaN where its switch is open."""
+        return self.stimuli.clamps_at(self.end_ps, self.circuit.size)
+
+    @cached_property
+    def free(self) -> Bools:
+        """The floating neurons whose switches are open at the end."""
+        return np.asarray(np.isnan(self.clamps) & self.circuit.mask("floating"))
+
+    @cached_property
+    def reference(self) -> Floats:
+        """The unquantized pattern that the clamps match, or else the ideal network's answer."""
+        if self.stimuli.is_library:
+            return self.netlist.library.ideal
+        return references(self.netlist, self.clamps)
+
+    def error_of(self, states: Floats) -> Floats:
+        """The rms error over the free neurons, for states by run, (time,) and neuron."""
+        shape = (len(self), *[1] * (states.ndim - 2), -1)
+        free = self.free.reshape(shape)
+        with np.errstate(all="ignore"):
+            squares = np.where(free, states - self.reference.reshape(shape), 0.0) ** 2
+            return np.asarray(np.sqrt(squares.sum(axis=-1) / np.maximum(free.sum(axis=-1), 1)))
+
+    @cached_property
+    def rms_error(self) -> Floats:
+        return self.error_of(self.states)
+
+    @cached_property
+    def underdetermined(self) -> Bools:
+        """Runs of a homogeneous network whose clamps do not single out one pattern."""
+        marks, closed = np.zeros(len(self), bool), ~np.isnan(self.clamps)
+        if any(group.is_homogeneous for group in self.netlist.trained):
+            for runs in alike(closed):
+                marks[runs] = self.netlist.underdetermined(closed[runs[0]])
+        return marks
+
+    # How long they took.
+
+    @cached_property
+    def settling_band(self) -> Floats:
+        """The half-width of the band around the final values, by run and frame."""
+        band = np.empty(self.frame_states.shape[:2])
+        watched = self._watched
+        steps = [k.state_format.step for k in self.circuit if watched[k.start]]
+        scale = np.abs(self.netlist.library.ideal[:, watched]).max(initial=0)
+        band[:] = scale or np.nan_to_num(np.abs(self.frame_states[:, :, watched]).max(axis=2))
+        band = np.maximum(_BAND_SHARE * band, _BAND_LSB * max(steps))
+        return np.full_like(band, asked) if (asked := self.netlist.spec.settling_band) else band
+
+    @cached_property
+    def _watched(self) -> Bools:
+        floating = self.circuit.mask("floating")
+        return floating if floating.any() else ~floating
+
+    @cached_property
+    def settling_times_ps(self) -> Floats:
+        """For each frame, from its start to the last entry into the band; NaN if it never began."""
+        references = np.where(self._watched, self.frame_states, np.nan)
+        query = Query(self.stimuli, self.end_ps, references=references, bands=self.settling_band)
+        times_ps = self.stimuli.times_ps
+        settling_ps = np.maximum(self._engine.observe(query).settled_ps - times_ps, 0)
+        return np.where(times_ps <= self.end_ps[:, None], settling_ps, np.nan)
+
+    @cached_property
+    def settling_time_ps(self) -> Ints:
+        """The settling time after the last change of the stimulus."""
+        frames = self.stimuli.frame_at(self.end_ps)
+        return self.settling_times_ps[np.arange(len(self)), frames].astype(np.int64)
+
+    # What they did on the way.
+
+    @cached_property
+    def _counted(self) -> Answer:
+        return self._engine.observe(Query(self.stimuli, self.end_ps, counting=True))
+
+    def activity(self, until_ps: Ints | int | None = None) -> Activity:
+        """Counts up to a time for each run, which by default is its end."""
+        if until_ps is None:
+            answer = self._counted
+        else:
+            horizon_ps = np.minimum(until_ps, self.end_ps)
+            answer = self._engine.observe(Query(self.stimuli, horizon_ps, counting=True))
+        firings, changes, toggles = answer.counts.astype(np.int64).transpose(1, 0, 2)
+        return Activity(firings, changes, toggles, changes * self.circuit.fan_out)
+
+    @cached_property
+    def overflows(self) -> dict[str, dict[str, int]]:
+        """For each layer, how many values did not fit, by where. Runs are added together."""
+        counted, stimuli = self._counted.overflows.sum(axis=0), self.stimuli
+        applied = stimuli.values[stimuli.times_ps <= self.end_ps[:, None]]
+        layer_of = self.circuit.layer_of[stimuli.neurons]
+        return {
+            layer.name: {
+                "stimuli": int(layer.state_format.overflows(applied[:, layer_of == index]).sum()),
+                "constants": layer.saturated_constants.get("constants", 0),
+                "weights": layer.saturated_constants.get("weights", 0),
+                **{site.name.lower(): int(counted[index, site]) for site in Site},
+            }
+            for index, layer in enumerate(self.circuit)
+        }
+
+    @property
+    def formats(self) -> dict[str, dict[str, Any]]:
+        """Each layer's formats, as resolved."""
+        return {layer.name: layer.formats for layer in self.circuit}
+
+    def sample(self, times_ps: Sequence[int] | Ints) -> Floats:
+        """The registers after all that happens at each time, by run, time and neuron."""
+        times_ps = np.asarray(times_ps, np.int64)
+        if times_ps.ndim != 1 or not len(times_ps) or times_ps.min() < 0:
+            raise InputError("times_ps: give a list of whole picoseconds, each 0 or more")
+        limits.TIME_PS.check(int(times_ps.max()))
+        limits.VALUES.check(len(self) * len(times_ps) * self.circuit.size)
+        stimuli = self.stimuli.with_frames_at(np.unique(times_ps) + 1)
+        states = self._engine.observe(Query(stimuli, np.full(len(self), times_ps.max()))).states
+        frames = np.array([np.searchsorted(own, times_ps, "right") - 1 for own in stimuli.times_ps])
+        return np.take_along_axis(states, frames[:, :, None], axis=1)
+
+    def _trace_query(self, neurons: Neurons, rows: Rows, firings: bool) -> Query:
+        chosen = np.arange(len(self)) if rows is None else np.unique(rows)
+        if not len(chosen) or chosen[0] < 0 or chosen[-1] >= len(self):
+            raise InputError(f"there is no such run; use rows from 0 to {len(self) - 1}")
+        traced = self.circuit.select(neurons)
+        return Query(
+            self.stimuli[chosen], self.end_ps[chosen], -1, traced=traced, trace_firings=firings
+        )
+
+    def trace(self, neurons: Neurons = None, rows: Rows = None, *, firings: bool = False) -> Trace:
+        """Every change of the chosen neurons (`"y"`, `"y[3]"`, `"y[0:4]"`) in the chosen runs."""
+        query = self._trace_query(neurons, rows, firings)
+        return Trace.of(traced_events(self._engine, query), query.stimuli.numbers)
+
+    def stream(
+        self, neurons: Neurons = None, rows: Rows = None, *, firings: bool = False
+    ) -> Iterator[Trace]:
+        """The same trace in pieces, for one that is too long to hold."""
+        query = self._trace_query(neurons, rows, firings)
+        return (Trace.of(e, query.stimuli.numbers) for e in streamed_events(self._engine, query))

@@ -1,0 +1,66 @@
+"""The one call that runs a netlist."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from apnn_hw import limits
+from apnn_hw.arithmetic import parse_time
+from apnn_hw.engines.compiled import CompiledEngine
+from apnn_hw.engines.query import Engine
+from apnn_hw.engines.result import Result
+from apnn_hw.engines.stimuli import read_stimuli
+from apnn_hw.errors import InputError, choose, located, quoted
+from apnn_hw.netlist import Netlist
+
+if TYPE_CHECKING:
+    from apnn_hw.engines.bench import Bench
+    from apnn_hw.engines.model import Process
+
+__all__ = ["simulate"]
+
+
+def simulate(
+    netlist: Netlist,
+    stimuli: Any = None,
+    *,
+    until: str | int | None = None,
+    engine: str = "compiled",
+    first_run: int = 0,
+    threads: int | None = None,
+    attach: "Callable[[Bench], Process] | None" = None,
+) -> Result:
+    """Simulate one run for each row of stimuli.
+
+    Args:
+        stimuli: An array or a file with a row for each run, or a mapping from times to arrays.
+            NaN leaves a floating neuron's switch open. By default the library is recalled.
+        until: A time such as "640ns". By default each run lasts until its outcome is known.
+        engine: "compiled" or "simpy". They give the same result.
+        first_run: The number of the first row, so that a random run can be replayed alone.
+        threads: By default, all cores. It never changes a result.
+        attach: A SimPy process to start in each run, given a `Bench`. It needs `until`.
+    """
+    circuit = netlist.circuit
+    netlist.require_recall()
+    kind = _engine_named(engine)
+    if threads is not None and (not isinstance(threads, int) or threads < 1):
+        raise InputError(f"threads: {quoted(threads)} is not a count; use 1 or more")
+    with located("until"):
+        until_ps = None if until is None else parse_time(until, netlist.spec.time_unit)
+        limits.CYCLES.check((until_ps or 0) / circuit.cycle_ps)
+    runs = read_stimuli(netlist, stimuli, first_run)
+    if attach is not None:
+        from apnn_hw.engines.bench import driven
+
+        if until_ps is None:
+            raise InputError("an attached process may act at any time; give `until` as well")
+        runs = driven(circuit, runs, until_ps, attach)
+    return Result(netlist, kind(circuit, runs, threads), runs, until_ps)
+
+
+def _engine_named(name: str) -> type[Engine]:
+    if choose(name, ["compiled", "simpy"], "engine") == "compiled":
+        return CompiledEngine
+    from apnn_hw.engines.model import SimpyEngine
+
+    return SimpyEngine

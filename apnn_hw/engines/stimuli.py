@@ -1,0 +1,229 @@
+"""What each run clamps, and when."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from apnn_hw import limits
+from apnn_hw.arithmetic import parse_time
+from apnn_hw.arithmetic.units import NEVER
+from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.circuit import Circuit
+from apnn_hw.errors import InputError, located, quoted
+from apnn_hw.files import Grid, Table, read_table
+from apnn_hw.netlist import Netlist
+from apnn_hw.netlist.values import LARGEST_VALUE
+
+__all__ = ["Stimuli", "read_stimuli"]
+
+
+@dataclass(frozen=True, eq=False)
+class Stimuli:
+    """Each run is a sequence of *frames*. A frame sets every clamp switch; the first is at 0."""
+
+    neurons: Ints
+    """The neuron that each column clamps."""
+    values: Floats
+    """By run, frame and column. NaN is an open switch."""
+    times_ps: Ints
+    """By run and frame. A run with fewer frames than others ends in `NEVER`."""
+    numbers: Ints
+    """Each run's number, which keys its random draws."""
+    is_library: bool = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, runs: Ints | Bools | slice) -> "Stimuli":
+        values, times_ps, numbers = self.values[runs], self.times_ps[runs], self.numbers[runs]
+        return Stimuli(self.neurons, values, times_ps, numbers)
+
+    @classmethod
+    def steady(cls, neurons: Ints, rows: Floats) -> "Stimuli":
+        runs = len(rows)
+        return cls(neurons, rows[:, None], np.zeros((runs, 1), np.int64), np.arange(runs))
+
+    @cached_property
+    def last_ps(self) -> Ints:
+        """When each run's last frame starts."""
+        return np.asarray(np.where(self.times_ps < NEVER, self.times_ps, 0).max(axis=1))
+
+    def frame_at(self, time_ps: Ints) -> Ints:
+        return np.asarray(np.count_nonzero(self.times_ps <= time_ps[:, None], axis=1) - 1)
+
+    def clamps_at(self, time_ps: Ints, size: int) -> Floats:
+        """For each run, every neuron's stimulus at that run's time."""
+        clamps = np.full((len(self), size), np.nan)
+        clamps[:, self.neurons] = self.values[np.arange(len(self)), self.frame_at(time_ps)]
+        return clamps
+
+    def with_frames_at(self, times_ps: Ints) -> "Stimuli":
+        """The same stimuli, with more frames that change nothing."""
+        extra = np.broadcast_to(times_ps, (len(self), len(times_ps)))
+        merged = np.hstack([self.times_ps, extra])
+        limits.VALUES.check(merged.size * len(self.neurons))
+        order = np.argsort(merged, axis=1, kind="stable")
+        own = np.maximum.accumulate(np.where(order < self.times_ps.shape[1], order, 0), axis=1)
+        values = np.take_along_axis(self.values, own[:, :, None], axis=1)
+        return replace(self, values=values, times_ps=np.take_along_axis(merged, order, axis=1))
+
+
+def read_stimuli(netlist: Netlist, given: Any = None, first_run: int = 0) -> Stimuli:
+    """Stimuli from an array, a file, a mapping of times to arrays, or else the netlist itself."""
+    if not isinstance(first_run, (int, np.integer)) or not 0 <= first_run < 2**62:
+        raise InputError(f"first_run: {quoted(first_run)} is not a run's number; use 0 or more")
+    stimuli = _read(netlist, given)
+    if not len(stimuli):
+        raise InputError("the stimuli have no rows; give a row for each run")
+    limits.RUNS.check(len(stimuli))
+    limits.VALUES.check(stimuli.times_ps.size * netlist.circuit.size)
+    return replace(stimuli, numbers=stimuli.numbers + first_run) if first_run else stimuli
+
+
+def _read(netlist: Netlist, given: Any) -> Stimuli:
+    circuit = netlist.circuit
+    if isinstance(given, Stimuli):
+        return given
+    if given is None and netlist.spec.stimulus is not None:
+        with located(netlist.path), located("stimulus"):
+            return _read(netlist, netlist.spec.stimulus)
+    if given is None:
+        with located(netlist.path):
+            return _from_library(netlist)
+    if isinstance(given, (str, PathLike)):
+        given = read_table(Path(given))
+    if isinstance(given, Table):
+        return _from_table(netlist, given)
+    with located("stimuli"):
+        if isinstance(given, Mapping):
+            return _from_mapping(netlist, given)
+        return Stimuli.steady(*_from_array(circuit, given))
+
+
+def _from_library(netlist: Netlist) -> Stimuli:
+    inputs = np.flatnonzero(netlist.circuit.mask("input"))
+    patterns = netlist.library.ideal
+    if len(inputs) and len(patterns):
+        return replace(Stimuli.steady(inputs, patterns[:, inputs]), is_library=True)
+    if len(inputs) or len(patterns):
+        cause = "no library to recall" if len(inputs) else "no input layer to say what is clamped"
+        raise InputError(f"there is {cause}; give a stimulus, with a row for each run")
+    return Stimuli.steady(inputs, np.zeros((1, 0)))
+
+
+def _columns(circuit: Circuit) -> dict[int, Ints]:
+    """The neurons that the columns stand for, by the number of columns."""
+    choices = [np.flatnonzero(circuit.mask(*kinds)) for kinds in (["input"], ["input", "floating"])]  # type: ignore[arg-type]
+    return {len(neurons): neurons for neurons in choices if len(neurons)}
+
+
+def _check(circuit: Circuit, neurons: Ints, rows: Floats, grid: Grid | None = None) -> None:
+    if -LARGEST_VALUE <= rows.min(initial=0) and rows.max(initial=0) <= LARGEST_VALUE:
+        return
+    for bad, cause in (
+        (
+            np.abs(rows) > LARGEST_VALUE,
+            "cannot take so large a value; use a finite one below 1e100",
+        ),
+        (np.isnan(rows) & circuit.mask("input")[neurons], "is an input, so it needs a value"),
+    ):
+        if bad.any():
+            row, column = np.argwhere(bad)[0].tolist()
+            place = grid.place(row, column) if grid else f"row {row}, column {column}"
+            raise InputError(f"{place}: {circuit.names[neurons[column]]} {cause}")
+
+
+def _from_array(circuit: Circuit, given: Any) -> tuple[Ints, Floats]:
+    try:
+        if np.iscomplexobj(given):
+            raise TypeError
+        rows = np.array(given, float, ndmin=2, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("this is not a table of real numbers; give a row for each run") from None
+    columns = _columns(circuit)
+    if rows.ndim != 2 or rows.shape[1] not in columns:
+        way_out = "it looks transposed" if len(rows) in columns else "give a row for each run"
+        raise InputError(
+            f"the shape is {' × '.join(map(str, rows.shape))}, but rows need "
+            f"{' or '.join(map(str, columns))} values; {way_out}"
+        )
+    neurons = columns[rows.shape[1]]
+    _check(circuit, neurons, rows)
+    return neurons, rows
+
+
+def _from_mapping(netlist: Netlist, given: Mapping[Any, Any]) -> Stimuli:
+    circuit, frames = netlist.circuit, {}
+    for time, rows in given.items():
+        time_ps = parse_time(time, netlist.spec.time_unit)
+        if time_ps in frames:
+            raise InputError(f"{quoted(time)} is given twice; remove one")
+        with located(f"at {quoted(time)}"):
+            frames[time_ps] = _from_array(circuit, rows)
+    if 0 not in frames:
+        raise InputError("nothing is given for time 0; add the key 0")
+    neurons = max((neurons for neurons, _ in frames.values()), key=len)
+    runs = max(len(rows) for _, rows in frames.values())
+    limits.VALUES.check(runs * len(frames) * len(neurons))
+    values = np.full((runs, len(frames), len(neurons)), np.nan)
+    for frame, time_ps in enumerate(sorted(frames)):
+        own, rows = frames[time_ps]
+        if len(rows) not in (1, runs):
+            raise InputError(
+                f"one time has {len(rows)} rows and another {runs}; give each the same"
+            )
+        values[:, frame, np.searchsorted(neurons, own)] = rows
+    return Stimuli(neurons, values, np.tile(sorted(frames), (runs, 1)), np.arange(runs))
+
+
+def _from_table(netlist: Netlist, table: Table) -> Stimuli:
+    circuit, columns = netlist.circuit, _columns(netlist.circuit)
+    header = [name.lower() for name in table.header or ()]
+    leading = next((n for n in (["run", "time"], ["time"]) if header[: len(n)] == n), [])
+    if len(header) - len(leading) not in columns:
+        leading = []
+    grid = table.grid(None, [len(leading) + width for width in columns], blanks=True)
+    data = grid.part(columns=slice(len(leading), None))
+    neurons, rows = columns[data.shape[1]], data.numbers()
+    names = [circuit.names[neuron] for neuron in neurons]
+    if data.header and sorted(data.header) == sorted(names):
+        # Columns that are named after the neurons are those neurons', in whatever order.
+        column_of = {name: column for column, name in enumerate(data.header)}
+        order = np.array([column_of[name] for name in names])
+        _check(circuit, neurons[np.argsort(order)], rows, data)
+        rows = rows[:, order]
+    _check(circuit, neurons, rows, data)
+    return (
+        _timed(netlist, grid, len(leading), neurons, rows)
+        if leading
+        else Stimuli.steady(neurons, rows)
+    )
+
+
+def _timed(netlist: Netlist, grid: Grid, leading: int, neurons: Ints, rows: Floats) -> Stimuli:
+    """Rows with a time each, and perhaps the name of their run before it."""
+    cells = grid.part(columns=slice(leading)).cells()
+    runs: dict[object, list[tuple[int, int]]] = {}
+    for row, (*run, time) in enumerate(cells.tolist()):
+        frames = runs.setdefault(str(run), [])
+        try:
+            if run and run[0] != run[0]:
+                raise InputError("the run is empty; fill it in")
+            time_ps = parse_time(time, netlist.spec.time_unit)
+            if (time_ps <= frames[-1][0]) if frames else time_ps:
+                raise InputError(
+                    f"{quoted(time)} is out of order; a run's times start at 0 and rise"
+                )
+        except InputError:
+            with located(grid.place(row, leading - 1)):
+                raise
+        frames.append((time_ps, row))
+    most = max(map(len, runs.values()))
+    limits.VALUES.check(len(runs) * most * len(neurons))
+    padded = np.array([f + [(NEVER, f[-1][1])] * (most - len(f)) for f in runs.values()])
+    return Stimuli(neurons, rows[padded[:, :, 1]], padded[:, :, 0].copy(), np.arange(len(runs)))

@@ -1,0 +1,131 @@
+"""The tables and working memory of the compiled engine's `Machine`."""
+
+import numpy as np
+
+from apnn_hw.arrays import Bools, Ints
+from apnn_hw.circuit import Circuit
+from apnn_hw.datapath.layout import TriggerCode
+from apnn_hw.datapath.plan import Banking, Plan, firsts
+from apnn_hw.datapath.shared import lane_rows
+from apnn_hw.engines.kernel.machine import CLOCK, PORT, RING, Machine
+from apnn_hw.engines.query import Answer
+
+__all__ = ["Wiring"]
+
+_FIRST_RING_LENGTH = 64
+
+
+def _masks(lengths: Ints) -> Ints:
+    """Rings have a power of two of entries; this is one less."""
+    return (1 << np.ceil(np.log2(lengths)).astype(np.int64)) - 1
+
+
+class Wiring:
+    """Rings are as long as the timing makes likely. The kernel says if a run needs more."""
+
+    def __init__(self, circuit: Circuit, firing: Bools, clamped: Ints, width: int) -> None:
+        banking = Banking.SELF_TIMED_TOO if width > 1 else Banking.CLOCKED
+        plan = self._plan = Plan(circuit, firing, banking, width)
+        banks, self.width = plan.banks, width
+        layers = plan.layers[banks["layer"]]
+        self_timed = layers["trigger"] == TriggerCode.CHANGE
+
+        ports = self._ports = np.zeros(len(plan.port_sources), PORT)
+        ports["source"], ports["bank"] = plan.port_sources, plan.port_banks
+        ports["receiver"] = plan.pes["neuron"][banks["first_pe"]][plan.port_banks]
+        ports["delay_ps"], ports["jitter_ps"] = plan.port_delay_ps, plan.port_jitter_ps
+        reach_ps = plan.port_delay_ps + plan.port_jitter_ps
+        listening = np.flatnonzero(self_timed[plan.port_banks])
+        self._listeners = listening[np.argsort(plan.port_sources[listening], kind="stable")]
+
+        rings = self._rings = np.zeros(circuit.size, RING)
+        rings["layer"], rings["static"] = circuit.layer_of, plan.static
+        rings["switched"][clamped] = firing[clamped]
+        rings["bank"][plan.pes["neuron"]] = np.repeat(np.arange(len(banks)), banks["size"])
+        rings["reach_ps"] = _largest(plan.port_sources, reach_ps, circuit.size)
+        listeners = np.bincount(plan.port_sources[listening], minlength=circuit.size)
+        rings["first_listener"], rings["end_listener"] = firsts(listeners), np.cumsum(listeners)
+
+        clocks = self._clocks = np.zeros(len(banks), CLOCK)
+        static_reach_ps = reach_ps * plan.static[plan.port_sources]
+        clocks["static_reach_ps"] = _largest(plan.port_banks, static_reach_ps, len(banks))
+        has_history = rings["reach_ps"][plan.port_sources] > 0
+        clocks["looks_back"] = _largest(plan.port_banks, has_history, len(banks))
+
+        interval_ps = np.where(self_timed, banks["latency_ps"], banks["period_ps"])
+        random = (layers["trigger"] == TriggerCode.POISSON) | (
+            layers["jitter_ps"] + layers["latency_jitter_ps"] > 0
+        )
+        changes = np.ones(circuit.size, np.int64)
+        each = rings["bank"][firing]
+        changes[firing] = rings["reach_ps"][firing] // interval_ps[each] + 1 + 6 * random[each]
+        self._history = np.where(rings["reach_ps"] > 0, changes + 1, 1)
+        self._under_way = np.where(
+            self_timed, 1, -(-banks["latency_ps"] // interval_ps) + 7 * random
+        )
+        self._longest, self._spare = _FIRST_RING_LENGTH, 1
+        self._size_rings()
+
+    def lengthen_rings(self) -> None:
+        if max(self._history.max(), self._under_way.max(initial=0)) > self._longest:
+            self._longest *= 4
+        else:
+            self._spare *= 2
+        self._size_rings()
+
+    def _size_rings(self) -> None:
+        rings, clocks, sizes = self._rings.copy(), self._clocks.copy(), self._plan.banks["size"]
+        history = np.minimum(self._history, self._longest) * self._spare
+        rings["mask"] = _masks(np.where(rings["reach_ps"] > 0, history, 1))
+        rings["first_row"] = firsts(rings["mask"] + 1)
+        clocks["mask"] = _masks(np.minimum(self._under_way, self._longest) * self._spare)
+        clocks["first_slot"] = firsts(clocks["mask"] + 1)
+        clocks["first_row"] = firsts((clocks["mask"] + 1) * sizes)
+        history_rows, result_rows = (
+            int(np.sum(rings["mask"] + 1)),
+            int((clocks["mask"] + 1) @ sizes),
+        )
+        self._sized = rings, clocks, history_rows, result_rows
+        self.rows = history_rows + result_rows
+
+    def machine(self, circuit: Circuit, answer: Answer, unclaimed_run: Ints) -> Machine:
+        """Working memory for one thread."""
+        (rings, clocks, history_rows, result_rows), query = self._sized, answer.query
+        datapath = self._plan.datapath(history_rows, rings["first_row"][self._plan.port_sources])
+        datapath.counting = query.counting
+        leaves = 1 << max(len(clocks) - 1, 0).bit_length()
+        rows = {"results": result_rows, "accepts_from_ps": circuit.size, "staging": circuit.size}
+        return Machine(
+            self.width,
+            datapath=datapath,
+            recorder=answer.recorder(self.width),
+            banks=len(clocks),
+            port_count=len(self._ports),
+            ports=self._ports,
+            listeners=self._listeners,
+            initial=circuit.initial,
+            quiet_ps=min(circuit.quiet_ps, 2**59),
+            start_ps=circuit.start_ps,
+            stops_when_quiet=not (circuit.is_noisy or query.counting or query.trace_firings),
+            columns=len(query.stimuli.neurons),
+            column_neurons=query.stimuli.neurons,
+            stimuli=query.stimuli.values,
+            frame_times_ps=query.stimuli.times_ps,
+            unclaimed_run=unclaimed_run,
+            rings=rings.view(np.uint8).copy().view(RING),
+            change_times_ps=np.empty(history_rows, np.int64),
+            cursors=np.empty(len(self._ports), np.int64),
+            clocks=clocks.view(np.uint8).copy().view(CLOCK),
+            slot_due_ps=np.empty(result_rows, np.int64),
+            slot_fired_ps=np.empty(result_rows, np.int64),
+            leaves=leaves,
+            timer_keys=np.empty(2 * leaves, np.int64),
+            timer_banks=np.zeros(2 * leaves, np.int64),
+            **lane_rows(self.width, rows),
+        )
+
+
+def _largest(groups: Ints, values: Ints | Bools, count: int) -> Ints:
+    largest = np.zeros(count, np.int64)
+    np.maximum.at(largest, groups, values.astype(np.int64, copy=False))
+    return largest

@@ -1,0 +1,121 @@
+"""From a link's weights, as written or trained, to a quantized `Block`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from apnn_hw import limits
+from apnn_hw.arithmetic import AutomaticFormat, Format, parse_format
+from apnn_hw.arithmetic.rounding import round_constant
+from apnn_hw.arrays import Floats, Ints
+from apnn_hw.circuit import Block
+from apnn_hw.errors import InputError, choose
+from apnn_hw.netlist.schema import LayerSpec, LinkSpec
+from apnn_hw.netlist.values import Reader, numbers, sparse_entries
+
+__all__ = ["Weights", "possible_links", "quantized", "written_weights"]
+
+_UNITY_FORMAT = Format(signed=False, bits=1, fraction_bits=0)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Unquantized weights, as entries in row order."""
+
+    shape: tuple[int, int]
+    receivers: Ints
+    sources: Ints
+    values: Floats
+
+    @classmethod
+    def of(cls, matrix: Floats) -> "Weights":
+        rows, columns = matrix.shape
+        receivers, sources = np.repeat(np.arange(rows), columns), np.tile(np.arange(columns), rows)
+        return cls((rows, columns), receivers, sources, matrix.ravel())
+
+    def dense(self) -> Floats:
+        matrix = np.zeros(self.shape)
+        matrix[self.receivers, self.sources] = self.values
+        return matrix
+
+    def times(self, ports: Floats) -> Floats:
+        """The weighted sums for each row of port values."""
+        if len(self.values) == self.shape[0] * self.shape[1]:
+            return ports @ self.values.reshape(self.shape).T
+        from scipy.sparse import csr_array
+
+        return np.asarray(
+            ports @ csr_array((self.values, (self.receivers, self.sources)), self.shape).T
+        )
+
+
+def possible_links(layer: LayerSpec, link: LinkSpec, source: LayerSpec) -> int:
+    """How many links a block may have, known before any is made."""
+    matrix = getattr(link.weights, "sparse", link.weights)
+    if layer.analog is None and hasattr(matrix, "nnz"):
+        return int(matrix.nnz)
+    return layer.size * source.size
+
+
+def written_weights(link: LinkSpec, shape: tuple[int, int], reader: Reader) -> Weights:
+    with reader.at("weights"):
+        if isinstance(link.weights, str):
+            choose(link.weights, ["unity", "projection"], "kind of weights or file")
+            return Weights.of(np.ones(shape))
+        if entries := sparse_entries(link.weights, shape):
+            return Weights(shape, *entries)
+        limits.LINKS.check(shape[0] * shape[1])
+        return Weights.of(numbers(link.weights, shape))
+
+
+def quantized(source: str, weights: Weights, layer: LayerSpec, reader: Reader) -> tuple[Block, int]:
+    """The block without its delays, and how many of its weights saturated."""
+    link = layer.links[source]
+    unity = link.is_("unity") or layer.combine == "product"
+    if layer.analog is not None and len(weights.values) < weights.shape[0] * weights.shape[1]:
+        weights = Weights.of(weights.dense())
+    values, saturated = weights.values, 0
+    if unity:
+        formats = [_UNITY_FORMAT] * layer.size
+        if not np.isin(values, (0, 1)).all():
+            raise reader.refuse("weights", "a product only chooses its ports; use 0 and 1")
+    else:
+        formats = _formats(weights, link, reader)
+        if len(set(formats)) == 1:
+            saturated = int(formats[0].overflows(values).sum())
+            values = formats[0].convert(values)
+        else:
+            values, saturated = _convert_by_row(weights, formats)
+    # A zero weight is no link in a digital PE, but still occupies a cell of a crossbar.
+    kept = slice(None) if (layer.analog is not None and not unity) or values.all() else values != 0
+    values = values[kept]
+    block = Block(
+        source=source,
+        shape=weights.shape,
+        receivers=weights.receivers[kept],
+        sources=weights.sources[kept],
+        weights=values,
+        formats=tuple(formats),
+        delay_ps=np.broadcast_to(np.int64(0), len(values)),
+        unity=unity,
+    )
+    return block, saturated
+
+
+def _formats(weights: Weights, link: LinkSpec, reader: Reader) -> list[Format]:
+    size = weights.shape[0]
+    asked = reader.words("weight_format", link.weight_format, size, parse_format)
+    with reader.at("weight_format"):
+        if isinstance(link.weight_format, str):
+            return [asked[0].resolve(weights.values)] * size
+        if len({isinstance(f, AutomaticFormat) or f.is_fixed for f in asked}) > 1:
+            raise InputError("float and fixed formats are mixed; use one kind in a list")
+        rows = np.split(weights.values, np.searchsorted(weights.receivers, np.arange(1, size)))
+        return [format.resolve(row) for format, row in zip(asked, rows, strict=True)]
+
+
+def _convert_by_row(weights: Weights, formats: list[Format]) -> tuple[Floats, int]:
+    words = np.array([(f.step, f.lowest_code, f.highest_code) for f in formats])
+    step, lowest, highest = words[weights.receivers].T
+    values = round_constant(weights.values, step, lowest, highest) + 0.0
+    return values, np.count_nonzero(values != np.rint(weights.values / step) * step)

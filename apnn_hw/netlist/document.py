@@ -1,0 +1,147 @@
+"""A netlist as nested dictionaries: its keys spelt one way, and its files read in."""
+
+import hashlib
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, get_args, get_origin
+
+import numpy as np
+
+from apnn_hw.errors import InputError, choose, located, quoted
+from apnn_hw.files import Table, is_table_path, read_table, read_text
+from apnn_hw.netlist.fields import Section
+from apnn_hw.netlist.schema import DelaySpec, LayerSpec, LinkSpec, NetlistSpec
+
+__all__ = [
+    "LAYER_DEFAULTS",
+    "LINK_DEFAULTS",
+    "Document",
+    "Keys",
+    "canonical",
+    "child",
+    "digest",
+    "dotted",
+    "is_sparse",
+    "leaves",
+    "read_document",
+]
+
+Document: TypeAlias = dict[str, Any]
+Keys: TypeAlias = tuple[str, ...]
+
+_OWN_KEYS = ("kind", "size", "function", "bias", "box", "trigger", "weights", "from", "combine")
+_LONGEST_NAME = 200
+
+
+@cache
+def _children(section: type[Section]) -> dict[str, Any]:
+    """What each key holds: a `Section`, a list of one for tables that users name, or None."""
+    children: dict[str, Any] = {}
+    for name, field in section.model_fields.items():
+        kinds = (field.annotation, *get_args(field.annotation))
+        inner = next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), None)
+        named = inner and get_origin(field.annotation) is dict
+        children[field.alias or name] = [inner] if named else inner
+    return children | ({"delay": DelaySpec} if section is LinkSpec else {})
+
+
+LAYER_DEFAULTS = {k: v for k, v in _children(LayerSpec).items() if k not in _OWN_KEYS}
+LINK_DEFAULTS = {k: v for k, v in _children(LinkSpec).items() if k not in _OWN_KEYS}
+_TOP = _children(NetlistSpec) | {"defaults": LAYER_DEFAULTS | LINK_DEFAULTS}
+
+
+def dotted(keys: Sequence[str]) -> str:
+    return ".".join(key if re.fullmatch(r"[\w*-]+", key) else f'"{key}"' for key in keys)
+
+
+def child(shape: Any, key: object, keys: Keys) -> tuple[str, Any]:
+    """The true spelling of a key in the table at `keys`, and the shape of what it holds."""
+    with located(dotted(keys) or None):
+        if not keys:
+            shape = _TOP
+        if isinstance(shape, list):
+            if not (isinstance(key, str) and 0 < len(key) <= _LONGEST_NAME and key.isprintable()):
+                raise InputError(
+                    f"{quoted(key)} cannot name a layer; "
+                    f"use 1 to {_LONGEST_NAME} printable characters"
+                )
+            return key, shape[0]
+        if shape is None:
+            raise InputError(
+                f"this is not a table, so it has no key {quoted(key)}; give it a value"
+            )
+        if keys == ("defaults",) and str(key).lower() in _OWN_KEYS:
+            raise InputError(f"{quoted(key)} cannot have a default; set it on each layer or link")
+        children = shape if isinstance(shape, dict) else _children(shape)
+        name = choose(key, children, "key")
+        return name, children[name]
+
+
+def canonical(value: Any, folders: Sequence[Path], shape: Any = None, keys: Keys = ()) -> Any:
+    """A private copy of a value, with keys checked and respelt, and named files read."""
+    if isinstance(value, Mapping):
+        table: Document = {}
+        for key, inner in value.items():
+            name, inner_shape = child(shape, key, keys)
+            if name in table:
+                raise InputError(f"{dotted((*keys, name))}: this key is given twice; remove one")
+            if inner is not None:
+                table[name] = canonical(inner, folders, inner_shape, (*keys, name))
+        return table
+    if isinstance(value, Path) or (
+        isinstance(value, str) and keys != ("name",) and is_table_path(value)
+    ):
+        paths = [folder / value for folder in folders]
+        with located(dotted(keys)):
+            return read_table(next((path for path in paths if path.is_file()), paths[0]))
+    if isinstance(value, np.ndarray) or is_sparse(value):
+        return value.copy()
+    if isinstance(value, (list, tuple)):
+        return [
+            list(item) if isinstance(item, (list, tuple, np.ndarray)) else item for item in value
+        ]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def is_sparse(value: Any) -> bool:
+    return hasattr(value, "tocsr")
+
+
+def read_document(path: Path) -> Document:
+    text = read_text(path)
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = "arrays are nested too deeply" if isinstance(error, RecursionError) else error
+        raise InputError(
+            f"{path}: not valid TOML: {cause}; check the brackets, and that text such as a time, "
+            "a format or a path is in quotes"
+        ) from None
+
+
+def leaves(table: Document, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from leaves(value, (*keys, key))
+        else:
+            yield (*keys, key), value
+
+
+def digest(document: Document) -> str:
+    """A hash of all that a document says, including its files' contents but not their names."""
+    hashed = hashlib.sha256()
+    for keys, value in leaves(document):
+        if is_sparse(value):
+            links = value.tocoo()
+            value = np.r_[links.shape, links.row, links.col, links.data]
+        if isinstance(value, np.ndarray):
+            numeric = value.dtype.kind in "biuf"
+            value = (
+                value.shape,
+                value.astype(float).tobytes().hex() if numeric else value.tolist(),
+            )
+        hashed.update(repr((keys, value.digest if isinstance(value, Table) else value)).encode())
+    return hashed.hexdigest()

@@ -1,0 +1,268 @@
+"""From a checked netlist to a `Circuit`: formats resolved, library trained, constants converted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from apnn_hw import limits
+from apnn_hw.arithmetic import FLOAT, AutomaticFormat, Function, Rounding, apply_functions
+from apnn_hw.arithmetic.draws import Chip
+from apnn_hw.arrays import Floats
+from apnn_hw.circuit import Circuit, Layer, Timing
+from apnn_hw.errors import choose
+from apnn_hw.netlist.analog import manufactured
+from apnn_hw.netlist.blocks import Weights, possible_links, quantized, written_weights
+from apnn_hw.netlist.schema import LayerSpec, NetlistSpec
+from apnn_hw.netlist.timing import default_positions, with_timing
+from apnn_hw.netlist.training import Library, Trained, train
+from apnn_hw.netlist.values import LARGEST_VALUE, Reader
+
+__all__ = ["Design", "built", "design"]
+
+_FUNCTIONS = {function.name.lower(): function for function in Function}
+_DEFAULT_TABLE = AutomaticFormat(signed=True, bits=12)
+_MOST_PRODUCT_BITS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What is the same on every chip: a circuit with nominal weights and no timing yet."""
+
+    circuit: Circuit
+    library: Library
+    trained: tuple[Trained, ...]
+
+
+def design(spec: NetlistSpec, reader: Reader) -> Design:
+    return _Designer(spec, reader).design()
+
+
+def built(nominal: Circuit, spec: NetlistSpec, reader: Reader) -> Circuit:
+    """The design on one chip, with its analog devices and its timing."""
+    circuit = replace(nominal, chip=Chip(spec.seed, spec.chip))
+    layers = [
+        manufactured(circuit, layer, analog, reader.within("layers", layer.name, "analog"))
+        if (analog := spec.layers[layer.name].analog) is not None
+        else layer
+        for layer in circuit
+    ]
+    circuit = with_timing(replace(circuit, layers=tuple(layers)), spec, reader)
+    return replace(circuit, notes=tuple(dict.fromkeys([*nominal.notes, *reader.notes])))
+
+
+class _Designer:
+    def __init__(self, spec: NetlistSpec, reader: Reader) -> None:
+        self.spec, self.reader = spec, reader
+        stops = np.cumsum([layer.size for layer in spec.layers.values()]).tolist()
+        self.spans = {
+            name: slice(stop - layer.size, stop)
+            for (name, layer), stop in zip(spec.layers.items(), stops, strict=True)
+        }
+        self.size = stops[-1]
+        self.positions = default_positions(self.size)
+        self.layers: dict[str, Layer] = {}
+        with reader.at("layers"):
+            limits.LINKS.check(
+                sum(
+                    possible_links(layer, link, spec.layers[source])
+                    for layer in spec.layers.values()
+                    for source, link in layer.links.items()
+                )
+            )
+        self.library = self._read_library()
+
+    def design(self) -> Design:
+        """Hidden layers come first, since training needs their columns of the library."""
+        for name, spec in self.spec.layers.items():
+            layer = self._bare_layer(name, spec)
+            if spec.kind == "hidden":
+                layer = self._hidden_layer(layer, spec)
+            else:
+                layer = self._with_state_format(layer, spec, self.library.ideal[:, layer.span])
+                patterns = self.library.ideal[:, layer.span]
+                self.library.seen[:, layer.span] = layer.state_format.convert(patterns)
+            self.layers[name] = layer
+        trained = train(self.spec, self.spans, self.library, self.reader)
+        weights = {key: block for group in trained for key, block in group.weights.items()}
+        thetas = {name: theta for group in trained for name, theta in group.relaxation.items()}
+        for name, spec in self.spec.layers.items():
+            if spec.kind == "floating":
+                layer = self._with_blocks(self.layers[name], spec, self._weights(name, weights))
+                layer = self._with_table(layer, spec, layer.state_format.is_fixed)
+                self.layers[name] = replace(layer, relaxation=thetas.get(name, 1.0))
+        circuit = Circuit(tuple(self.layers.values()), notes=tuple(self.reader.notes))
+        return Design(circuit, self.library, tuple(replace(t, weights={}) for t in trained))
+
+    def _reader(self, layer: Layer | str, *keys: str) -> Reader:
+        return self.reader.within("layers", layer if isinstance(layer, str) else layer.name, *keys)
+
+    def _read_library(self) -> Library:
+        spec, reader = self.spec.library, self.reader.within("library")
+        layers = self.spec.layers.values()
+        visible = np.repeat([layer.kind != "hidden" for layer in layers], [k.size for k in layers])
+        ideal, basis = np.zeros((0, self.size)), np.zeros((0, self.size))
+        if spec.patterns is not None:
+            patterns = reader.numbers("patterns", spec.patterns, (None, int(visible.sum())))
+            with reader.at("patterns"):
+                limits.VALUES.check(len(patterns) * self.size)
+            ideal = np.zeros((len(patterns), self.size))
+            ideal[:, visible] = patterns
+        if spec.basis is not None:
+            basis = reader.numbers("basis", spec.basis, (None, self.size))
+        return Library(ideal, np.zeros_like(ideal), basis)
+
+    def _bare_layer(self, name: str, spec: LayerSpec) -> Layer:
+        """A float layer with no links, whose constants are as written."""
+        reader, size, span = self._reader(name), spec.size, self.spans[name]
+        functions = reader.words(
+            "function", spec.function, size, lambda w: _FUNCTIONS[choose(w, _FUNCTIONS, "function")]
+        )
+        positions = self.positions[span] if spec.positions is None else spec.positions
+        never = np.zeros(size, np.int64)
+        return Layer(
+            name=name,
+            kind=spec.kind,
+            start=span.start,
+            size=size,
+            state_format=FLOAT,
+            timing=Timing("change", never, never, never + 1),
+            initial=reader.numbers("initial", spec.initial, (size,)),
+            bias=reader.numbers("bias", spec.bias, (size,)),
+            functions=np.array(functions, np.int64),
+            positions=reader.numbers("positions", positions, (size, 2)),
+            accumulator_format=spec.accumulator_format,
+            rounding=spec.rounding,
+            overflow=spec.overflow,
+            box=spec.box,
+            multiplies_ports=spec.combine == "product",
+            lanes=spec.lanes,
+            clamp_relaxation=spec.clamp_relaxation,
+            box_relaxation=spec.box_relaxation,
+        )
+
+    def _with_state_format(self, layer: Layer, spec: LayerSpec, values: Floats) -> Layer:
+        """Resolve the state format from the library's values, and convert the constants."""
+        reader = self._reader(layer)
+        self._require_library(spec.state_format, reader, "state_format")
+        headroom = int(spec.kind == "floating") if spec.headroom is None else spec.headroom
+        held = np.r_[values.ravel(), layer.initial, layer.box or ()]
+        with reader.at("state_format"):
+            state = spec.state_format.resolve(held, headroom)
+        bias_format = FLOAT if spec.analog else layer.accumulator_format or state
+        saturated = 0
+        for key, constants, format in (
+            ("initial", layer.initial, state),
+            ("box", layer.box or (), state),
+            ("bias", layer.bias, bias_format),
+        ):
+            if count := int(format.overflows(constants).sum()):
+                reader.note(key, f"{count} of its values saturate in {format.describe()}")
+                saturated += count
+        low, high = state.convert(layer.box or (0, 0)).tolist()
+        return replace(
+            layer,
+            state_format=state,
+            initial=state.convert(layer.initial),
+            box=(low, high) if layer.box else None,
+            bias=bias_format.convert(layer.bias),
+            residual_bits=spec.residual_bits * state.is_fixed,
+            saturated_constants={**layer.saturated_constants, "constants": saturated},
+        )
+
+    def _require_library(self, format: object, reader: Reader, key: str) -> None:
+        if isinstance(format, AutomaticFormat) and not len(self.library.ideal):
+            raise reader.refuse(
+                key,
+                f"with no library, '{format}' has no values to take its binary point from; "
+                f"set this key with one, as in '{format}f{format.bits // 2}'",
+            )
+
+    def _weights(self, name: str, trained: dict[tuple[str, str], Weights]) -> dict[str, Weights]:
+        spec = self.spec.layers[name]
+        return {
+            source: trained.get((name, source))
+            or written_weights(
+                link, (spec.size, self.spec.layers[source].size), self._reader(name, "from", source)
+            )
+            for source, link in spec.links.items()
+        }
+
+    def _with_blocks(self, layer: Layer, spec: LayerSpec, weights: dict[str, Weights]) -> Layer:
+        made = [quantized(s, w, spec, self._reader(layer, "from", s)) for s, w in weights.items()]
+        saturated = {**layer.saturated_constants, "weights": sum(count for _, count in made)}
+        layer = replace(layer, blocks=tuple(b for b, _ in made), saturated_constants=saturated)
+        product_bits = np.zeros(layer.size)
+        for block in layer.blocks:
+            source = self.layers[block.source].state_format
+            if layer.accumulator_format and not (block.is_fixed and source.is_fixed):
+                raise self._reader(layer).refuse(
+                    "accumulator_format",
+                    f"a fixed accumulator cannot add the float products from {block.source}; give "
+                    "those states and weights fixed formats, or use 'exact'",
+                )
+            if layer.multiplies_ports:
+                ports = np.bincount(block.receivers, minlength=layer.size)
+                product_bits += ports * max(source.bits, abs(source.fraction_bits))
+        if product_bits.max() > _MOST_PRODUCT_BITS:
+            raise self._reader(layer).refuse(
+                "combine", f"a product has over {_MOST_PRODUCT_BITS} bits; multiply fewer ports"
+            )
+        return layer
+
+    def _with_table(self, layer: Layer, spec: LayerSpec, state_is_fixed: bool) -> Layer:
+        asked = spec.table_format or (_DEFAULT_TABLE if state_is_fixed else FLOAT)
+        if not layer.table_functions or asked == FLOAT:
+            return layer
+        reader = self._reader(layer)
+        self._require_library(asked, reader, "table_format")
+        if isinstance(asked, AutomaticFormat):
+            weights = {
+                b.source: Weights(b.shape, b.receivers, b.sources, b.weights) for b in layer.blocks
+            }
+            sums = self._sums(layer, weights, self.library.seen)
+            with reader.at("table_format"):
+                asked = asked.resolve(2 * sums[:, layer.functions > Function.SIGN])
+        return replace(layer, table_format=asked)
+
+    def _sums(self, layer: Layer, weights: dict[str, Weights], states: Floats) -> Floats:
+        """Each neuron's sum or product for each row of states, in double precision."""
+        sums = np.tile(layer.bias + layer.multiplies_ports, (len(states), 1))
+        for source, block in weights.items():
+            ports = states[:, self.spans[source]]
+            if layer.multiplies_ports:
+                chosen = block.values != 0
+                np.multiply.at(sums.T, block.receivers[chosen], ports.T[block.sources[chosen]])
+            else:
+                sums += block.times(ports)
+        return sums
+
+    def _hidden_layer(self, layer: Layer, spec: LayerSpec) -> Layer:
+        weights = self._weights(layer.name, {})
+        with np.errstate(over="ignore", invalid="ignore"):
+            ideal = apply_functions(layer.functions, self._sums(layer, weights, self.library.ideal))
+        if not (np.abs(ideal) <= LARGEST_VALUE).all():
+            raise self._reader(layer).refuse(
+                "function", "it overflows on the library; scale the patterns or the weights down"
+            )
+        self.library.ideal[:, layer.span] = np.clip(ideal, *layer.box) if layer.box else ideal
+        layer = self._with_table(
+            self._with_blocks(layer, spec, weights), spec, spec.state_format != FLOAT
+        )
+        automatic = isinstance(spec.state_format, AutomaticFormat)
+        layer = self._with_state_format(layer, spec, self._column(layer) if automatic else ideal)
+        self.library.seen[:, layer.span] = self._column(layer)
+        return layer
+
+    def _column(self, layer: Layer) -> Floats:
+        """A hidden layer's library values, from the bit-exact PE without noise."""
+        if not len(self.library.seen):
+            return np.zeros((0, layer.size))
+        from apnn_hw.datapath.firing import evaluate  # Loads Numba, which errors need not wait for.
+
+        if layer.rounding == Rounding.STOCHASTIC:
+            layer = replace(layer, rounding=Rounding.HALF_EVEN)
+        if self.spec.layers[layer.name].analog is not None:
+            floats = (FLOAT,) * layer.size
+            layer = replace(layer, blocks=tuple(replace(b, formats=floats) for b in layer.blocks))
+        circuit = Circuit((*self.layers.values(), layer))
+        return evaluate(circuit, layer, self.library.seen[:, : circuit.size])

@@ -1,0 +1,170 @@
+"""The `Netlist` that users load, build, change and save."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from apnn_hw.arrays import Bools, Floats
+from apnn_hw.circuit import Circuit
+from apnn_hw.errors import InputError, located
+from apnn_hw.files import Table
+from apnn_hw.netlist import elaborate
+from apnn_hw.netlist.defaults import check, tables_in
+from apnn_hw.netlist.document import Document, canonical, digest, dotted, leaves, read_document
+from apnn_hw.netlist.overrides import Overrides, overridden
+from apnn_hw.netlist.training import Library, Trained
+from apnn_hw.netlist.values import Reader
+from apnn_hw.theory.training import rank
+
+__all__ = ["Netlist", "load"]
+
+_IDEAL_KEYS = frozenset(
+    "kind size from weights function combine bias initial box training ridge".split()
+)
+
+
+class Netlist:
+    """A circuit's description. It never changes: `set` gives a new one.
+
+    `document` has the keys of a netlist file, with NumPy or SciPy sparse arrays wherever a file
+    may have an array.
+
+    >>> wire = Netlist({"layers": {
+    ...     "x": {"kind": "input", "size": 2},
+    ...     "y": {"kind": "floating", "size": 1, "from": {"x": {"weights": np.ones((1, 2))}}},
+    ... }})
+    >>> str(wire.set({"defaults.weight_format": "s8"}).circuit["y"].blocks[0].formats[0])
+    's8f6'
+    """
+
+    def __init__(
+        self, document: Mapping[str, Any], overrides: Overrides = (), *, path: Path | None = None
+    ) -> None:
+        self.path = path
+        folders = [path.parent] if path else [Path()]
+        with located(path):
+            self._adopt(overridden(canonical(document, folders), overrides, [*folders, Path()]))
+
+    def _adopt(self, document: Document) -> None:
+        self.document: Document = {"version": 1} | document
+        self.spec, self._places = check(self.document)
+
+    def set(self, overrides: Overrides) -> "Netlist":
+        """A copy with some keys changed, as by `--set`."""
+        folders = [self.path.parent, Path()] if self.path else [Path()]
+        with located(self.path):
+            changed = self._like(overridden(self.document, overrides, folders))
+        if "design" in vars(self) and self._same_design(changed):
+            vars(changed)["design"] = self.design
+        return changed
+
+    def _like(self, document: Document) -> "Netlist":
+        other = object.__new__(Netlist)
+        other.path = self.path
+        other._adopt(document)
+        return other
+
+    def _same_design(self, other: "Netlist") -> bool:
+        """Another chip or seed needs no new training."""
+        keys = (self.document.keys() | other.document.keys()) - {"chip", "seed"}
+        return all(self.document.get(key) is other.document.get(key) for key in keys)
+
+    def save(self, path: str | PathLike[str], comments: Mapping[str, str] | None = None) -> None:
+        """Write a netlist file, with large arrays in files beside it.
+
+        `comments` go above the keys or tables at their dotted paths; "" is the top of the file.
+        """
+        from apnn_hw.netlist.saving import save
+
+        save(self.document, Path(path), dict(comments or {}))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: vars(self)[key] for key in ("path", "document", "spec", "_places")}
+
+    def __repr__(self) -> str:
+        layers = ", ".join(f"{name}: {layer.size}" for name, layer in self.spec.layers.items())
+        return f"<Netlist {self.name!r}, {layers}>"
+
+    @property
+    def name(self) -> str:
+        return self.spec.name or (self.path.stem if self.path else "netlist")
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that it was read from."""
+        tables = [value.path for _, value in leaves(self.document) if isinstance(value, Table)]
+        return [self.path, *tables] if self.path else tables
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes whenever a key or the content of a named file does."""
+        return digest(self.document)
+
+    def reader(self) -> Reader:
+        return Reader(self._places, self.spec.time_unit)
+
+    @cached_property
+    def design(self) -> elaborate.Design:
+        with located(self.path):
+            return elaborate.design(self.spec, self.reader())
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        nominal = self.design.circuit
+        with located(self.path):
+            return elaborate.built(nominal, self.spec, self.reader())
+
+    @property
+    def library(self) -> Library:
+        return self.design.library
+
+    @property
+    def trained(self) -> tuple[Trained, ...]:
+        return self.design.trained
+
+    @cached_property
+    def patterns(self) -> Floats:
+        """The library as written: a column for each neuron that is not hidden."""
+        return self.library.ideal[:, self.design.circuit.mask("input", "floating")]
+
+    @cached_property
+    def ideal(self) -> "Netlist":
+        """The same network in float: digital, synchronous and not relaxed."""
+
+        def stripped(table: Document) -> Document:
+            kept = {key: value for key, value in table.items() if key in _IDEAL_KEYS}
+            if "from" in kept:
+                kept["from"] = {s: stripped(link) for s, link in tables_in(table, "from").items()}
+            return kept
+
+        layers = {name: stripped(layer) for name, layer in self.document["layers"].items()}
+        defaults = stripped(self.document.get("defaults", {}))
+        return self._like(self.document | {"defaults": defaults, "layers": layers})
+
+    def require_recall(self) -> None:
+        """Refuse a library that no circuit can recall."""
+        for group in self.trained:
+            if group.refusal:
+                with located(self.path):
+                    raise InputError(f"{dotted(('layers', group.layers[0]))}: {group.refusal}")
+
+    def underdetermined(self, clamped: Bools) -> bool:
+        """Whether these clamps leave a homogeneous network more than one pattern to settle on."""
+        library = np.vstack([self.library.basis, self.library.ideal])
+        tolerance = self.spec.library.rank_tolerance
+        return any(
+            rank(library[:, group.neurons[clamped[group.neurons]]], tolerance) < group.rank
+            for group in self.trained
+            if group.is_homogeneous and not group.ridge
+        )
+
+
+def load(path: str | PathLike[str], overrides: Overrides = ()) -> Netlist:
+    """Read and check a netlist file. `overrides` are `KEY=VALUE` texts, or values by key."""
+    netlist = Netlist(read_document(Path(path)), overrides, path=Path(path))
+    netlist.circuit  # noqa: B018 (Elaborating now reports every fault of the file here.)
+    return netlist

@@ -1,0 +1,163 @@
+"""From the timing keys to picoseconds: link delays, latencies and clocks."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from apnn_hw import limits
+from apnn_hw.arithmetic import format_time
+from apnn_hw.arithmetic.draws import Chip, Purpose
+from apnn_hw.arrays import Floats, Ints
+from apnn_hw.circuit import Block, Circuit, Layer, Timing
+from apnn_hw.netlist.fields import validated
+from apnn_hw.netlist.schema import DelaySpec, LayerSpec, LinkSpec, NetlistSpec
+from apnn_hw.netlist.values import Reader
+
+__all__ = ["default_positions", "with_timing"]
+
+_DEFAULT_PERIOD = "10ns"
+
+
+def default_positions(neurons: int) -> Floats:
+    """All neurons in order, row by row on a square grid of unit pitch."""
+    rows, columns = np.divmod(np.arange(neurons), int(np.ceil(np.sqrt(neurons))))
+    return np.c_[columns, rows].astype(float)
+
+
+def with_timing(circuit: Circuit, spec: NetlistSpec, reader: Reader) -> Circuit:
+    readers = {name: reader.within("layers", name) for name in spec.layers}
+    layers = [
+        _with_delays(circuit, layer, spec.layers[layer.name], readers[layer.name])
+        for layer in circuit
+    ]
+    clocked = [layer for layer in layers if layer.timing.trigger != "change"]
+    staggered = [layer for layer in clocked if _says(spec.layers[layer.name].phase, "staggered")]
+    # Automatic periods and staggered phases are worked out for all layers that ask, as one clock.
+    automatic = [layer for layer in clocked if _period_is_automatic(spec.layers[layer.name])]
+    response_ps = max(map(_response_ps, automatic), default=0)
+    slots, first_slot = sum(layer.size for layer in staggered), 0
+    for layer in clocked:
+        layer_spec, layer_reader = spec.layers[layer.name], readers[layer.name]
+        if layer in automatic:
+            period_ps = np.full(layer.size, response_ps * (slots if layer in staggered else 1))
+        else:
+            period = _DEFAULT_PERIOD if layer_spec.period is None else layer_spec.period
+            period_ps = layer_reader.times("period", period, (layer.size,), period=True)
+        if layer in staggered:
+            phase_ps = (first_slot + np.arange(layer.size)) * (period_ps // slots)
+            first_slot += layer.size
+            if period_ps.min() // slots < _response_ps(layer):
+                needed = format_time(slots * _response_ps(layer))
+                layer_reader.note(
+                    "phase", f"neurons overlap; one at a time needs a period of {needed}"
+                )
+        else:
+            phase_ps = layer_reader.times("phase", layer_spec.phase, (layer.size,))
+        timing = _clock(layer, layer_spec, layer_reader, circuit.chip, period_ps, phase_ps)
+        layers[layers.index(layer)] = replace(layer, timing=timing)
+    return replace(circuit, layers=tuple(layers))
+
+
+def _says(value: object, word: str) -> bool:
+    return isinstance(value, str) and value.strip().lower() == word
+
+
+def _period_is_automatic(spec: LayerSpec) -> bool:
+    if spec.period is None:
+        return spec.operation_time != 0 or _says(spec.phase, "staggered")
+    return _says(spec.period, "auto")
+
+
+def _response_ps(layer: Layer) -> int:
+    """The shortest period at which a layer reads only fresh values."""
+    delays_ps = [int(b.delay_ps.max()) + b.delay_jitter_ps for b in layer.blocks if len(b)]
+    timing = layer.timing
+    return int(timing.latency_ps.max()) + timing.latency_jitter_ps + max(delays_ps, default=0)
+
+
+def _clock(
+    layer: Layer, spec: LayerSpec, reader: Reader, chip: Chip, period_ps: Ints, phase_ps: Ints
+) -> Timing:
+    if period_ps.min() < 1:
+        raise reader.refuse("period", "a period of 0 never ends; use 1 ps or more")
+    with reader.at("period"):
+        limits.TIME_PS.check(int(period_ps.max()))
+    neurons = layer.start + np.arange(layer.size)
+    if spec.period_spread:
+        spread = spec.period_spread * (2 * chip.uniform(Purpose.PERIOD_SPREAD, neurons) - 1)
+        period_ps = np.maximum(np.rint(period_ps * (1 + spread)), 1).astype(np.int64)
+    if skew_ps := reader.time("skew", spec.skew):
+        phase_ps = phase_ps + (skew_ps * chip.uniform(Purpose.SKEW, neurons)).astype(np.int64)
+    jitter_ps = reader.time("jitter", spec.jitter)
+    return replace(layer.timing, period_ps=period_ps, phase_ps=phase_ps, jitter_ps=jitter_ps)
+
+
+def _with_delays(circuit: Circuit, layer: Layer, spec: LayerSpec, reader: Reader) -> Layer:
+    latency_ps = reader.times("latency", spec.latency, (layer.size,))
+    if latency_ps.min() < 1:
+        raise reader.refuse("latency", "a result cannot take no time; use 1 ps or more")
+    operation_ps = reader.time("operation_time", spec.operation_time)
+    if operation_ps:
+        operations = np.maximum(-(-layer.fan_in // (spec.lanes or 2**62)), 1)
+        with reader.at("operation_time"):
+            limits.TIME_PS.check(float(operations.max()) * operation_ps)
+        latency_ps = latency_ps + operations * operation_ps
+    timing = replace(
+        layer.timing,
+        trigger="change" if layer.kind == "input" else spec.fires_on,
+        latency_ps=latency_ps,
+        latency_jitter_ps=reader.time("latency_jitter", spec.latency_jitter),
+        send_threshold=spec.send_threshold,
+        operation_ps=operation_ps,
+    )
+    blocks = []
+    for block in layer.blocks:
+        link, link_reader = spec.links[block.source], reader.within("from", block.source)
+        delay_ps = _delays(circuit, layer, block, link, link_reader)
+        jitter_ps = link_reader.time("delay_jitter", link.delay_jitter)
+        blocks.append(replace(block, delay_ps=delay_ps, delay_jitter_ps=jitter_ps))
+    return replace(layer, timing=timing, blocks=tuple(blocks))
+
+
+def _delays(circuit: Circuit, layer: Layer, block: Block, link: LinkSpec, reader: Reader) -> Ints:
+    self_delay = link.self_delay
+    if isinstance(link.delay, dict):
+        delay_ps = _modelled_delays(circuit, layer, block, link, reader.within("delay"))
+        self_delay = 0 if self_delay is None else self_delay
+    else:
+        table_ps = reader.times("delay", link.delay, block.shape)
+        if any(table_ps.strides):
+            delay_ps = table_ps[block.receivers, block.sources]
+        else:
+            delay_ps = np.broadcast_to(table_ps[0, 0], len(block))
+    if self_delay is None or block.source != layer.name:
+        return delay_ps
+    self_delay_ps = reader.time("self_delay", self_delay)
+    return np.where(block.receivers == block.sources, self_delay_ps, delay_ps)
+
+
+def _modelled_delays(
+    circuit: Circuit, layer: Layer, block: Block, link: LinkSpec, reader: Reader
+) -> Ints:
+    """The sum of the terms that the table names, drawn once for each chip."""
+    model = validated(DelaySpec, link.delay, lambda keys: reader.places(reader.keys + keys))
+    source = circuit[block.source]
+    ends = (layer.start + block.receivers, source.start + block.sources)
+    delay_ps = np.full(len(block), float(reader.time("base", model.base)))
+    if model.per_distance is not None:
+        offsets = layer.positions[block.receivers] - source.positions[block.sources]
+        delay_ps += reader.time("per_distance", model.per_distance) * np.abs(offsets).sum(axis=1)
+    if model.uniform is not None:
+        low_ps, high_ps = (reader.time("uniform", time) for time in model.uniform)
+        if low_ps > high_ps:
+            raise reader.refuse("uniform", "its low end is above its high end; swap them")
+        delay_ps += low_ps + (high_ps - low_ps) * circuit.chip.uniform(Purpose.DELAY, 0, *ends)
+    if model.normal is not None:
+        mean_ps, sigma_ps = (reader.time("normal", time) for time in model.normal)
+        delay_ps += mean_ps + sigma_ps * circuit.chip.normal(Purpose.DELAY, 1, *ends)
+    if model.exponential is not None:
+        mean_ps = reader.time("exponential", model.exponential)
+        delay_ps -= mean_ps * np.log1p(-circuit.chip.uniform(Purpose.DELAY, 2, *ends))
+    with reader.at():
+        limits.TIME_PS.check(delay_ps.max(initial=0))
+    return np.rint(np.maximum(delay_ps, 0)).astype(np.int64)

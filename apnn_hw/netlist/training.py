@@ -1,0 +1,186 @@
+"""What `"projection"` means: which layers are trained together, and on which rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.netlist.blocks import Weights
+from apnn_hw.netlist.schema import NetlistSpec
+from apnn_hw.netlist.values import Reader
+from apnn_hw.theory import training
+
+__all__ = ["Library", "Trained", "train"]
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    """The stored patterns, a row each, with a column for every neuron."""
+
+    ideal: Floats
+    """Unquantized, with hidden columns in double precision."""
+    seen: Floats
+    """As the circuit holds them: in their state formats, and from the bit-exact hidden PEs."""
+    basis: Floats
+    """Directions that were learned earlier, from patterns that are no longer at hand."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """Floating layers that were trained together."""
+
+    layers: tuple[str, ...]
+    neurons: Ints
+    """The neurons of those layers and of their `projection` sources."""
+    floating: Bools
+    """Which of `neurons` are the layers' own."""
+    rank: int
+    clamped_rank: int
+    ridge: float
+    relaxation: dict[str, float]
+    weights: dict[tuple[str, str], Weights]
+    """By receiving and source layer, relaxed but not quantized."""
+
+    @property
+    def is_homogeneous(self) -> bool:
+        return bool(self.floating.all())
+
+    @property
+    def refusal(self) -> str | None:
+        """Why no circuit can recall the library, if that is so."""
+        if self.ridge or self.is_homogeneous or self.clamped_rank >= self.rank:
+            return None
+        return (
+            f"no circuit can recall this library: its clamped neurons have rank "
+            f"{self.clamped_rank}, but rank {self.rank} with the floating ones; add hidden "
+            f"neurons, clamp more neurons, store fewer patterns, or set ridge for the nearest fit"
+        )
+
+
+def train(
+    spec: NetlistSpec, spans: dict[str, slice], library: Library, reader: Reader
+) -> list[Trained]:
+    return [_train(spec, spans, library, group, reader) for group in _groups(spec, reader)]
+
+
+def _groups(spec: NetlistSpec, reader: Reader) -> list[tuple[str, ...]]:
+    """Sets of trained layers that feed each other, directly or not."""
+    sources = {name: set(layer.projection_sources) for name, layer in spec.layers.items()}
+    reached = {name: set(direct) for name, direct in sources.items()}
+    for via in sources:
+        for name in sources:
+            if via in reached[name]:
+                reached[name] |= reached[via]
+    groups = dict.fromkeys(
+        tuple(o for o in sources if o == name or (o in reached[name] and name in reached[o]))
+        for name in sources
+        if sources[name]
+    )
+    for group in groups:
+        shared = set(group).union(*(sources[name] for name in group))
+        for name in group if len(group) > 1 else ():
+            layer, first = spec.layers[name], spec.layers[group[0]]
+            if sources[name] != shared or (layer.ridge, layer.training) != (
+                first.ridge,
+                first.training,
+            ):
+                raise reader.within("layers", name).refuse(
+                    "from",
+                    f"layers {', '.join(group)} feed each other, so they are trained together; give "
+                    f"each the same ridge and training, and 'projection' weights from "
+                    f"{', '.join(n for n in sources if n in shared)}",
+                )
+    return list(groups)
+
+
+def _train(
+    spec: NetlistSpec,
+    spans: dict[str, slice],
+    library: Library,
+    group: tuple[str, ...],
+    reader: Reader,
+) -> Trained:
+    first, first_reader = spec.layers[group[0]], reader.within("layers", group[0])
+    if not len(library.ideal) + len(library.basis):
+        raise first_reader.within("from", first.projection_sources[0]).refuse(
+            "weights", "'projection' needs patterns to store; add [library] with patterns"
+        )
+    names = [name for name in spec.layers if name in group or name in first.projection_sources]
+    sizes = [spec.layers[name].size for name in names]
+    columns = {
+        n: slice(stop - size, stop)
+        for n, size, stop in zip(names, sizes, np.cumsum(sizes).tolist(), strict=True)
+    }
+    neurons = np.r_[tuple(spans[name] for name in names)]
+    floating = np.repeat([name in group for name in names], sizes)
+    if first.ridge and len(library.basis):
+        raise first_reader.refuse(
+            "ridge", "it needs every pattern, not a basis; remove one of them"
+        )
+    if first.training == "separate" and floating.all():
+        raise first_reader.refuse("training", "'separate' needs clamped sources; use 'joint'")
+
+    ideal, seen = (
+        np.vstack([library.basis, part])[:, neurons] for part in (library.ideal, library.seen)
+    )
+    tolerance = spec.library.rank_tolerance
+    rank, clamped_rank = (
+        training.rank(ideal, tolerance),
+        training.rank(ideal[:, ~floating], tolerance),
+    )
+    rows = _floating_rows(spec, group[0], seen, floating, rank)
+    # Round-off leaves weights of 1e-17 on a neuron that is 0 in every pattern. They are no links.
+    dead = ~seen.any(axis=0)
+    rows[:, dead] = rows[dead[floating]] = 0.0
+
+    weights, relaxation, first_row = {}, {}, 0
+    loop = rows[:, floating]
+    for name in group:
+        layer = spec.layers[name]
+        theta = relaxation[name] = _relaxation(
+            layer.relaxation, loop, reader.within("layers", name)
+        )
+        own = rows[first_row : first_row + layer.size]
+        own = own if theta == 1 else training.relaxed(own, columns[name].start, theta)
+        first_row += layer.size
+        weights |= {(name, s): Weights.of(own[:, columns[s]]) for s in layer.projection_sources}
+    return Trained(group, neurons, floating, rank, clamped_rank, first.ridge, relaxation, weights)
+
+
+def _floating_rows(
+    spec: NetlistSpec, name: str, seen: Floats, floating: Bools, rank: int
+) -> Floats:
+    layer, tolerance = spec.layers[name], spec.library.rank_tolerance
+    folded = name not in layer.links
+    if layer.ridge and floating.all():
+        return training.ridge_projector(seen, layer.ridge)
+    if layer.ridge:
+        steady = training.ridge_weights(seen, floating, layer.ridge)
+    else:
+        basis = training.library_basis(seen, rank, tolerance)
+        if not folded and layer.training == "joint":
+            return np.asarray(basis[:, floating].T @ basis)
+        steady = training.folded_weights(basis, floating, tolerance)
+    if folded:
+        rows = np.zeros((len(steady), len(floating)))
+        rows[:, ~floating] = steady
+        return rows
+    if layer.training == "separate":
+        return training.separate_projectors(steady, floating)
+    return training.layered_projector(steady, floating)
+
+
+def _relaxation(value: object, loop: Floats, reader: Reader) -> float:
+    """θ as written, or the one that centres T4's spectrum on 0."""
+    if isinstance(value, str) and value.strip().lower() == "optimal":
+        eigenvalues = np.linalg.eigvalsh(loop)
+        if eigenvalues[-1] > 1 - 1e-12:
+            raise reader.refuse(
+                "relaxation", "'optimal' needs fixed clamps that determine the rest; give a number"
+            )
+        return float(2 / (2 - eigenvalues[0] - eigenvalues[-1]))
+    if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 < value < 1e12:
+        raise reader.refuse(
+            "relaxation", f"{value!r:.60} is no θ; use a number above 0, or 'optimal'"
+        )
+    return float(value)
