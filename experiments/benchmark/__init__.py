@@ -1,0 +1,1 @@
+"""Speed against the tools that an architect would use instead. Each side's answer is checked."""
