@@ -13,8 +13,13 @@ if TYPE_CHECKING:
     from apnn_hw.engines import simulate as simulate
     from apnn_hw.errors import InputError as InputError
     from apnn_hw.errors import RequirementError as RequirementError
+    from apnn_hw.export.tables import write_states as write_states
+    from apnn_hw.export.tables import write_trace as write_trace
     from apnn_hw.netlist import Netlist as Netlist
     from apnn_hw.netlist import load as load
+    from apnn_hw.plots.kinds import plot as plot
+    from apnn_hw.plots.style import save_figure as save_figure
+    from apnn_hw.studies.summary import summarize as summarize
 
 _HOMES = {
     "Circuit": "circuit",
@@ -24,7 +29,12 @@ _HOMES = {
     "Result": "engines",
     "Trace": "engines",
     "load": "netlist",
+    "plot": "plots.kinds",
+    "save_figure": "plots.style",
     "simulate": "engines",
+    "summarize": "studies.summary",
+    "write_states": "export.tables",
+    "write_trace": "export.tables",
 }
 
 __all__ = list(_HOMES)

@@ -5,8 +5,9 @@ Importing a compiled module loads Numba, so this package exports nothing by itse
 | module | holds |
 | --- | --- |
 | `layout` | the tables that describe the PEs, and their working memory |
-| `banks`, `plan` | how a `Circuit` becomes those tables |
-| `sums`, `wide` | step 1 of a firing, for ordinary words and for very wide ones |
+| `plan`, `channels`, `segments`, `tables` | how a `Circuit` becomes those tables |
+| `sums`, `dense`, `wide` | step 1 of a firing: sparse, dense, and for very wide words |
+| `context` | what the steps share: draws and overflow counts |
 | `analog` | the node and the converters of an analog PE |
 | `firing` | steps 2 and 3, and the whole firing |
 | `lanes`, `shared`, `jit` | the small vocabulary that makes all this compile to vector code |

@@ -10,7 +10,7 @@ from apnn_hw.arithmetic.elementwise import clip, larger, where
 from apnn_hw.arithmetic.rounding import round_constant
 from apnn_hw.datapath.context import draw_normal, is_closed, is_firing
 from apnn_hw.datapath.jit import inlined, subroutine
-from apnn_hw.datapath.lanes import Lanes, square_root, spread
+from apnn_hw.datapath.lanes import Lanes, spread, square_root
 from apnn_hw.datapath.layout import Datapath
 from apnn_hw.datapath.shared import Record
 

@@ -1,6 +1,6 @@
 """How a layer's sums are laid out in doubles so that no bit is lost."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,7 +24,9 @@ class Channels:
     starts: Floats
     parts: int = 1
     low_part_span: float = 0.0
-    product_steps: Floats | float = field(default=1.0)
+    product_steps: Floats | float = 1.0
+    any_order: bool = False
+    """Whether no addition rounds, so that their order is free."""
 
 
 def largest_code(format: Format) -> int:
@@ -43,7 +45,8 @@ def split_into_channels(circuit: Circuit, layer: Layer, receivers: Ints) -> Chan
         return _narrow(layer, weights, formats, layer.accumulator_format)
     if fixed and not _fits_one_double(layer, formats):
         return _in_parts(layer, receivers, weights, formats)
-    return Channels(Accumulator.EXACT, weights[None], layer.bias[None])
+    any_order = fixed and (layer.state_format.is_fixed or not layer.bias.any())
+    return Channels(Accumulator.EXACT, weights[None], layer.bias[None], any_order=any_order)
 
 
 def _for_each_link(layer: Layer, values: list[float]) -> Floats:
@@ -80,6 +83,7 @@ def _in_parts(layer: Layer, receivers: Ints, weights: Floats, formats: list[Form
     reach = _for_each_link(layer, [largest_code(format) for format in formats])
     per_code, bias = weights * steps, layer.bias
     parts, starts = [], []
+    any_order = layer.state_format.is_fixed or not bias.any()
     while per_code.any() or bias.any() or not parts:
         bound = np.bincount(receivers, np.abs(per_code) * reach, layer.size) + np.abs(bias)
         unit = np.ldexp(1.0, np.maximum(np.frexp(bound)[1], -960)) / _EXACT_SPAN
@@ -89,7 +93,9 @@ def _in_parts(layer: Layer, receivers: Ints, weights: Floats, formats: list[Form
         parts.append(part / steps)
         starts.append(start)
         per_code, bias = per_code - part, bias - start
-    return Channels(Accumulator.EXACT, np.stack(parts), np.stack(starts), parts=len(parts))
+    return Channels(
+        Accumulator.EXACT, np.stack(parts), np.stack(starts), parts=len(parts), any_order=any_order
+    )
 
 
 def _narrow(layer: Layer, weights: Floats, formats: list[Format], word: Format) -> Channels:

@@ -3,6 +3,7 @@
 Each keeps the sums of a `GROUP` of PEs in registers while it passes once over the ports.
 """
 
+from functools import partial
 from typing import Any
 
 from llvmlite import binding, ir
@@ -13,7 +14,7 @@ from numba.extending import intrinsic
 from apnn_hw.datapath.lanes import fused_multiply_add, splat, vector_of
 from apnn_hw.datapath.shared import element_pointer
 
-__all__ = ["GROUP", "add_paired_products", "add_products", "pack_pair"]
+__all__ = ["GROUP", "add_integer_products", "add_products", "pack_pair", "pack_word"]
 
 
 def _has_wide_registers() -> bool:
@@ -37,7 +38,7 @@ def _store(builder: Any, base: Any, row: int, value: Any) -> None:
 
 
 def _unused(*_: Any) -> None:
-    """Pairs are never planned for a single lane."""
+    """Integers are never planned for a single lane."""
 
 
 def _indices(values: Any) -> Any:
@@ -89,30 +90,57 @@ def pack_pair(typing: Any, panel: Any, pair: Any, even: Any, odd: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_paired_products(
-    typing: Any, out: Any, start: Any, weights: Any, panel: Any, pairs: Any, scales: Any
-) -> Any:
-    """The same sums over packed pairs, in 32-bit integers that the plan has proved wide enough.
+def pack_word(typing: Any, panel: Any, word: Any, code: Any) -> Any:
+    """Store one port's codes as 32-bit integers."""
+    words = vector_of(_I32, panel.width)
 
-    LLVM turns the widen, multiply and add of neighbours into one instruction where there is one.
-    `scales` has a factor and an addend for each PE, which turn its integer sum into a value.
+    def emit(context: Any, builder: Any, call: Any, arguments: Any) -> None:
+        place = element_pointer(builder, arguments[0], words, arguments[1])
+        builder.store(builder.fptosi(arguments[2], words), place, align=4)
+
+    return types.none(panel, types.int64, code), emit
+
+
+def _multiply_pairs(builder: Any, codes: Any, weights: Any) -> Any:
+    """LLVM turns this widen, multiply and add of neighbours into one instruction where it can."""
+    count = 2 * codes.type.count
+    halves, widened = ir.VectorType(_I16, count), ir.VectorType(_I32, count)
+    x, y = (builder.sext(builder.bitcast(words, halves), widened) for words in (codes, weights))
+    products = builder.mul(x, y)
+    even, odd = (_indices(range(first, count, 2)) for first in (0, 1))
+    return builder.add(*(builder.shuffle_vector(products, products, half) for half in (even, odd)))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_integer_products(
+    typing: Any, out: Any, start: Any, operands: Any, scales: Any, paired: Any
+) -> Any:
+    """The same sums over packed words, in 32-bit integers that the plan has proved wide enough.
+
+    `operands` are the weights, the panel and its length. `scales` has a factor and an addend for
+    each PE, which turn its integer sum into a value.
     """
     width = out.width
     lanes, words = ir.VectorType(_DOUBLE, width), ir.VectorType(_I32, width)
-    halves, widened = ir.VectorType(_I16, 2 * width), ir.VectorType(_I32, 2 * width)
-    evens, odds = _indices(range(0, 2 * width, 2)), _indices(range(1, 2 * width, 2))
 
     def emit(context: Any, builder: Any, call: Any, arguments: Any) -> None:
-        out, start, weights, panel, pairs, scales = arguments
+        out, start, operands, scales, paired = arguments
+        weights, panel, length = cgutils.unpack_tuple(builder, operands)
         sums = [cgutils.alloca_once_value(builder, words(None)) for _ in range(GROUP)]
-        with cgutils.for_range(builder, pairs) as loop:
-            codes = builder.sext(_load(builder, panel, halves, loop.index), widened)
-            first = builder.mul(loop.index, _I64(GROUP))
-            for pe, total in enumerate(sums):
-                pair = splat(builder, _load(builder, weights, _I32, first, pe), width)
-                products = builder.mul(codes, builder.sext(builder.bitcast(pair, halves), widened))
-                even, odd = (builder.shuffle_vector(products, products, m) for m in (evens, odds))
-                builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+
+        def add_up(multiply: Any) -> None:
+            with cgutils.for_range(builder, length) as loop:
+                codes = _load(builder, panel, words, loop.index)
+                first = builder.mul(loop.index, _I64(GROUP))
+                for pe, total in enumerate(sums):
+                    weight = splat(builder, _load(builder, weights, _I32, first, pe), width)
+                    builder.store(builder.add(builder.load(total), multiply(codes, weight)), total)
+
+        with builder.if_else(paired) as (in_pairs, singly):
+            with in_pairs:
+                add_up(partial(_multiply_pairs, builder))
+            with singly:
+                add_up(builder.mul)
         for pe, total in enumerate(sums):
             factor, addend = (
                 splat(builder, _load(builder, scales, _DOUBLE, _I64(2 * pe + k)), width)
@@ -122,6 +150,4 @@ def add_paired_products(
             whole = builder.sitofp(builder.load(total), lanes)
             _store(builder, out, pe, fused_multiply_add(builder, whole, factor, before))
 
-    return types.none(
-        out, start, weights, panel, types.int64, scales
-    ), emit if width > 1 else _unused
+    return types.none(out, start, operands, scales, types.boolean), emit if width > 1 else _unused

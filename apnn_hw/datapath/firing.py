@@ -7,7 +7,7 @@ import numpy as np
 from apnn_hw.arithmetic.draws import Purpose
 from apnn_hw.arithmetic.elementwise import clip, rint, where
 from apnn_hw.arithmetic.functions import Function, apply_function
-from apnn_hw.arithmetic.rounding import Rounding, fit_code, round_code, round_constant
+from apnn_hw.arithmetic.rounding import Overflow, Rounding, fit_code, round_code, round_constant
 from apnn_hw.arrays import Floats
 from apnn_hw.circuit import Circuit, Layer
 from apnn_hw.datapath.analog import charge_nodes, with_nonlinearity
@@ -16,7 +16,7 @@ from apnn_hw.datapath.jit import entry, inlined, subroutine
 from apnn_hw.datapath.lanes import Lanes
 from apnn_hw.datapath.layout import Datapath, Site
 from apnn_hw.datapath.plan import Banking, Plan
-from apnn_hw.datapath.shared import Record, by_lane, width_of
+from apnn_hw.datapath.shared import Record, by_lane, tail, width_of
 from apnn_hw.datapath.sums import sum_bank
 
 __all__ = ["LANES", "evaluate", "fire", "fire_one_bank", "move_switch", "reset_neuron"]
@@ -26,8 +26,8 @@ LANES = 16
 
 
 @subroutine
-def fire(dp: Datapath, bank: Record, elapsed_ps: int, rehoist: bool) -> None:
-    """Fire a bank at `dp.now_ps`, and leave each PE's result in its row of `dp.sums`."""
+def fire(dp: Datapath, bank: Record, elapsed_ps: int, rehoist: bool, results: Any) -> None:
+    """Fire a bank at `dp.now_ps`, and leave each PE's result in its row of `results`."""
     layer = dp.layers[bank.layer]
     sum_bank(dp, bank, rehoist)
     if layer.analog:
@@ -41,7 +41,11 @@ def fire(dp: Datapath, bank: Record, elapsed_ps: int, rehoist: bool) -> None:
     if layer.adc_nonlinearity:
         for pe in range(bank.size):
             dp.sums[pe] = with_nonlinearity(dp.sums[pe], layer.state, layer.adc_nonlinearity)
-    _store(dp, bank)
+    is_usual = layer.rounding == Rounding.HALF_EVEN and layer.overflow == Overflow.SATURATE
+    if is_usual and not (layer.residual_levels or dp.counting):
+        _store(dp, bank, results, True)
+    else:
+        _store(dp, bank, results, False)
 
 
 @subroutine
@@ -83,31 +87,35 @@ def _relaxed(dp: Datapath, layer: Record, neuron: int, value: Lanes) -> Lanes:
 
 
 @inlined
-def _store(dp: Datapath, bank: Record) -> None:
-    """Round to the state's fraction bits, clip to the box, and apply the overflow mode."""
-    layer, sums = dp.layers[bank.layer], dp.sums
+def _store(dp: Datapath, bank: Record, results: Any, is_usual: bool) -> None:
+    """Round to the state's fraction bits, clip to the box, and apply the overflow mode.
+
+    Callers pass `is_usual` as a constant, so that the usual case compiles to a loop of its own.
+    """
+    layer, sums, pes = dp.layers[bank.layer], dp.sums, tail(dp.pes, bank.first_pe)
     low, high = layer.box_low, layer.box_high
     boxed = layer.box_relaxation == 1.0 and low > -np.inf
     step, lowest, highest = layer.state.step, layer.state.lowest, layer.state.highest
     if step == 0.0:
-        for pe in range(bank.size if boxed else 0):
-            sums[pe] = clip(sums[pe], low, high)
+        for pe in range(bank.size):
+            results[pe] = clip(sums[pe], low, high) if boxed else sums[pe]
         return
-    per_step, rounding, overflow = 1.0 / step, layer.rounding, layer.overflow
-    carries, counting, pes = layer.residual_levels, dp.counting, bank.first_pe
+    rounding = Rounding.HALF_EVEN.value if is_usual else layer.rounding
+    overflow = Overflow.SATURATE.value if is_usual else layer.overflow
+    carries, counting = not is_usual and layer.residual_levels > 0, not is_usual and dp.counting > 0
+    per_step = 1.0 / step
     for pe in range(bank.size):
         code = sums[pe] * per_step
         if carries:
-            code = _round_and_carry(dp, layer, dp.pes[pes + pe].neuron, code)
+            code = _round_and_carry(dp, layer, pes[pe].neuron, code)
         else:
-            purpose = Purpose.ROUND_STATE.value
-            code = round_by_mode(dp, code, rounding, dp.pes[pes + pe].neuron, purpose)
+            code = round_by_mode(dp, code, rounding, pes[pe].neuron, Purpose.ROUND_STATE.value)
         if boxed:
             code = clip(code, low * per_step, high * per_step)
         fitted = fit_code(code, lowest, highest, overflow)
         if counting:
             count_overflows(dp, bank, pe, Site.STATES.value, where(fitted != code, 1.0, 0.0))
-        sums[pe] = fitted * step
+        results[pe] = fitted * step
 
 
 @subroutine
@@ -146,7 +154,7 @@ def move_switch(dp: Datapath, layer: Record, neuron: int, stimulus: Lanes) -> An
 @entry
 def fire_one_bank(dp: Datapath, bank: int, now_ps: int, elapsed_ps: int) -> None:
     dp.now_ps = now_ps
-    fire(dp, dp.banks[bank], elapsed_ps, True)
+    fire(dp, dp.banks[bank], elapsed_ps, True, dp.sums)
 
 
 def evaluate(circuit: Circuit, layer: Layer, states: Floats) -> Floats:

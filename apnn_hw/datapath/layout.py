@@ -44,6 +44,7 @@ LAYER = record(
     accumulator_word=_WORD,
     low_part_span=float,
     lanes=int,
+    any_order=bool,  # Whether no addition rounds.
     parts=int,
     channels=int,
     channel_stride=int,
@@ -120,7 +121,7 @@ SEGMENT = record(
     ports=int,
     channel=int,
     first_weight=int,
-    paired=bool,  # Whether it multiplies pairs of 16-bit codes, and not doubles.
+    codes_per_word=int,  # It multiplies 32-bit words of 1 or 2 codes; or, with 0, doubles.
     code_scale=float,
     code_offset=float,
     first_scale=int,
@@ -135,7 +136,7 @@ class Datapath(Shared):
     segments: Annotated[Any, SEGMENT]
     link_ports: IndexArray
     weights: FloatArray
-    weight_pairs: IndexArray
+    weight_words: IndexArray
     starts: FloatArray
     entries: FloatArray
     in_order: IndexArray

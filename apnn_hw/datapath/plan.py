@@ -10,28 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from apnn_hw.arithmetic import Format, Function, Rounding, function_table
+from apnn_hw.arithmetic import Function, Rounding, function_table
 from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.circuit import Circuit, Layer
-from apnn_hw.datapath.channels import Channels, largest_code, split_into_channels
+from apnn_hw.datapath.channels import Channels, split_into_channels
 from apnn_hw.datapath.dense import GROUP
 from apnn_hw.datapath.layout import (
     BANK,
     LAYER,
     PE,
-    SEGMENT,
-    Accumulator,
     Datapath,
     Site,
-    TriggerCode,
 )
+from apnn_hw.datapath.segments import add_doubles, add_integers
 from apnn_hw.datapath.shared import lane_rows
+from apnn_hw.datapath.tables import Pool, Pools, describe_layer, fill, firsts
 
-__all__ = ["Banking", "Plan", "firsts"]
+__all__ = ["Banking", "Plan"]
 
 _DENSE_FROM = 0.2
 """The share of possible links from which multiplying by all the zeros as well is faster."""
-_FEWEST_PAIRED_PORTS = 4
 
 
 class Banking(Enum):
@@ -44,23 +42,6 @@ class Banking(Enum):
     """Also self-timed ones, where firing when only a neighbour's port changed does no harm."""
     ALL = 3
     """All, for a caller that ignores time."""
-
-
-class _Pool:
-    """An array that is built piece by piece."""
-
-    def __init__(self, dtype: Any) -> None:
-        self.pieces = [np.zeros(0, dtype)]
-        self.size = 0
-
-    def add(self, piece: Any) -> int:
-        """Append, and return where the piece starts."""
-        self.pieces.append(np.asarray(piece, self.pieces[0].dtype).ravel())
-        self.size += self.pieces[-1].size
-        return self.size - int(self.pieces[-1].size)
-
-    def joined(self) -> Any:
-        return np.concatenate(self.pieces, dtype=self.pieces[0].dtype, casting="no")
 
 
 @dataclass(frozen=True)
@@ -85,25 +66,16 @@ class Plan:
     def __init__(self, circuit: Circuit, firing: Bools, banking: Banking, width: int) -> None:
         self.circuit, self.width, self._banking = circuit, width, banking
         self.static = circuit.feed_forward | ~firing
-        self._pools = {
-            "banks": _Pool(BANK),
-            "pes": _Pool(PE),
-            "segments": _Pool(SEGMENT),
-            "link_ports": _Pool(np.int32),
-            "weights": _Pool(float),
-            "weight_pairs": _Pool(np.int32),
-            "starts": _Pool(float),
-            "entries": _Pool(float),
-        }
-        self._ports = [_Pool(np.int64) for _ in range(3)]
+        self._pools = Pools()
+        self._ports = [Pool(np.int64) for _ in range(3)]
         self.layers = np.zeros(len(circuit.layers), LAYER)
         self._hoisted_rows = self._sum_rows = 0
         for index, layer in enumerate(circuit):
-            _describe(self.layers[index], layer)
+            describe_layer(self.layers[index], layer)
             if firing[layer.span].any():
                 self._add_layer(index, layer, firing[layer.span])
-        self.port_sources, self.port_delay_ps, self.port_jitter_ps = map(_Pool.joined, self._ports)
-        tables = {name: pool.joined() for name, pool in self._pools.items()}
+        self.port_sources, self.port_delay_ps, self.port_jitter_ps = map(Pool.joined, self._ports)
+        tables = self._pools.joined()
         self._neurons, self._chip_key = circuit.size, circuit.chip.key
         del self._pools, self._ports, self.circuit
         self.banks, self.pes = tables["banks"], tables["pes"]
@@ -149,11 +121,15 @@ class Plan:
             delay_ps=np.concatenate([none, *(block.delay_ps for block in blocks)])[kept],
             weights=channels.weights[:, kept],
         )
-        record = self.layers[index]
-        record["accumulator"], record["parts"] = channels.accumulator, channels.parts
-        record["channels"], record["channel_stride"] = len(channels.starts), len(links.rows)
-        record["low_part_span"] = channels.low_part_span
-
+        fill(
+            self.layers[index],
+            accumulator=channels.accumulator,
+            any_order=channels.any_order,
+            parts=channels.parts,
+            channels=len(channels.starts),
+            channel_stride=len(links.rows),
+            low_part_span=channels.low_part_span,
+        )
         members = np.flatnonzero(firing)
         pes = self._describe_pes(layer, channels)[members]
         starts = channels.starts[:, members]
@@ -165,7 +141,7 @@ class Plan:
             banks = self._a_bank_each(layer, pes, links, starts)
         banks["layer"] = index
         banks["links"] = np.add.reduceat(layer.fan_in[members], firsts(banks["size"]))
-        banks["first_pe"] = self._pools["pes"].add(pes) + firsts(banks["size"])
+        banks["first_pe"] = self._pools.pes.add(pes) + firsts(banks["size"])
         for name in ("period_ps", "phase_ps", "latency_ps"):
             banks[name] = getattr(layer.timing, name)[members[: len(banks)]]
         sum_rows = banks["rows"] * len(starts)
@@ -173,7 +149,7 @@ class Plan:
         banks["first_hoisted"] = self._hoisted_rows + firsts(hoisted_rows)
         self._hoisted_rows += int(hoisted_rows.sum())
         self._sum_rows = max(self._sum_rows, int(sum_rows.max()))
-        self._pools["banks"].add(banks)
+        self._pools.banks.add(banks)
 
     def _describe_pes(self, layer: Layer, channels: Channels) -> Any:
         pes = np.zeros(layer.size, PE)
@@ -182,7 +158,7 @@ class Plan:
         pes["target_step"] = layer.state_format.step * (layer.functions <= Function.SIGN)
         if address := layer.table_format:
             for function in layer.table_functions:
-                origin = self._pools["entries"].add(function_table(function, address))
+                origin = self._pools.entries.add(function_table(function, address))
                 pes["table_origin"][layer.functions == function] = origin - address.lowest_code
                 pes["target_step"][layer.functions == function] = address.step
         if layer.analog:
@@ -231,21 +207,21 @@ class Plan:
         pes["links"] = np.bincount(links.rows, minlength=len(pes))
         pes["hoisted_links"] = np.bincount(links.rows[hoisted], minlength=len(pes))
         starts_at = firsts(pes["links"])
-        pes["first_link"] = self._pools["link_ports"].size + starts_at
-        pes["first_weight"] = self._pools["weights"].add(links.weights[:, order]) + starts_at
+        pes["first_link"] = self._pools.link_ports.size + starts_at
+        pes["first_weight"] = self._pools.weights.add(links.weights[:, order]) + starts_at
         return order
 
     def _a_bank_each(self, layer: Layer, pes: Any, links: _Links, starts: Floats) -> Any:
         order = self._add_links(pes, links, self._hoistable(layer, links)[links.sources])
         starts_at = firsts(pes["links"])
-        self._pools["link_ports"].add(np.arange(len(order)) - starts_at[links.rows[order]])
+        self._pools.link_ports.add(np.arange(len(order)) - starts_at[links.rows[order]])
         banks = np.zeros(len(pes), BANK)
         banks["size"] = banks["rows"] = 1
         banks["ports"], banks["hoisted_ports"] = pes["links"], pes["hoisted_links"]
         banks["first_port"] = starts_at + self._add_ports(
             layer, links.sources[order], links.delay_ps[order], links.blocks[order]
         )
-        banks["first_start"] = self._pools["starts"].add(starts.T) + firsts(
+        banks["first_start"] = self._pools.starts.add(starts.T) + firsts(
             banks["size"] * len(starts)
         )
         return banks
@@ -274,122 +250,31 @@ class Plan:
             matrix[:, links.rows, port_of[links.sources]] = links.weights
             starts = np.pad(starts, ((0, 0), (0, padded - len(pes))))
             hoisted_ports = int(bank["hoisted_ports"])
-            bank["first_segment"] = self._pools["segments"].size
+            bank["first_segment"] = self._pools.segments.size
             for name, ports in (
                 ("live_segment", np.arange(hoisted_ports)),
                 ("end_segment", np.arange(hoisted_ports, len(sources))),
             ):
                 for block in dict.fromkeys(block_of[sources[ports]].tolist()):
                     its_ports = ports[block_of[sources[ports]] == block]
-                    self._add_segments(layer, block, pes, matrix, its_ports[0], its_ports[-1] + 1)
-                bank[name] = self._pools["segments"].size
+                    self._add_segments(layer, block, pes, matrix, its_ports)
+                bank[name] = self._pools.segments.size
         else:
             order = self._add_links(pes, links, hoistable[links.sources])
-            self._pools["link_ports"].add(port_of[links.sources[order]])
-        bank["first_start"] = self._pools["starts"].add(starts)
+            self._pools.link_ports.add(port_of[links.sources[order]])
+        bank["first_start"] = self._pools.starts.add(starts)
         return banks
 
     def _add_segments(
-        self, layer: Layer, block_index: int, pes: Any, matrix: Floats, first: int, stop: int
+        self, layer: Layer, block_index: int, pes: Any, matrix: Floats, ports: Ints
     ) -> None:
-        """Add one block's ports to a dense bank: as pairs of 16-bit codes if that is exact."""
-        block = layer.blocks[block_index]
-        source = self.circuit[block.source].state_format
-        exact = len(matrix) == 1 and layer.state_format.is_fixed and layer.analog is None
-        all_fixed = all(b.is_fixed and self.circuit[b.source].state_format.is_fixed
-                        for b in layer.blocks)  # fmt: skip
-        if exact and all_fixed and self.width > 1 and source.bits <= 16:
+        """Add a run of ports from one block to a dense bank."""
+        block, weights = layer.blocks[block_index], matrix[:, :, ports[0] : ports[-1] + 1]
+        record = self.layers[self.circuit.layer_of[layer.start]]
+        if record["any_order"] and len(matrix) == 1 and self.width > 1:
             steps = np.ones(matrix.shape[1])
             steps[: len(pes)] = block.steps[pes["neuron"] - layer.start]
-            if self._add_pairs(matrix[0, :, first:stop] / steps[:, None], steps, source, first):
+            source = self.circuit[block.source].state_format
+            if add_integers(self._pools, weights[0], steps, source, ports[0]):
                 return
-        for channel, weights in enumerate(matrix[:, :, first:stop]):
-            if weights.any():
-                start = self._pools["weights"].add(_by_group(weights))
-                self._add_segment(first, stop - first, start, channel=channel)
-
-    def _add_pairs(self, codes: Floats, steps: Floats, source: Format, first_port: int) -> bool:
-        if codes.min() < -(2**15) or codes.max() >= 2**15:
-            return False
-        # An unsigned 16-bit code is moved into the signed range, and its sum moved back.
-        offset = 2**15 if largest_code(source) > 2**15 else 0
-        reach = min(largest_code(source), 2**15)
-        ports = length = codes.shape[1]
-        while np.add.reduceat(abs(codes), np.arange(0, ports, length), 1).max() * reach >= 2**31:
-            length = length // 4 * 2 + (2 if length > 8 else 0)
-            if length < _FEWEST_PAIRED_PORTS:
-                return False
-        for first in range(0, ports, length):
-            chunk = codes[:, first : first + length]
-            even = np.pad(chunk, ((0, 0), (0, chunk.shape[1] % 2))).astype(np.int16, order="C")
-            scales = steps * source.step
-            self._add_segment(
-                first_port + first,
-                chunk.shape[1],
-                self._pools["weight_pairs"].add(_by_group(even.view(np.int32))),
-                paired=True,
-                code_scale=1 / source.step,
-                code_offset=-offset,
-                first_scale=self._pools["weights"].add(
-                    np.c_[scales, chunk.sum(1) * offset * scales]
-                ),
-            )
-        return True
-
-    def _add_segment(self, first_port: int, ports: int, first_weight: int, **fields: Any) -> None:
-        segment = np.zeros(1, SEGMENT)
-        fields |= {"first_port": first_port, "ports": ports, "first_weight": first_weight}
-        for name, value in fields.items():
-            segment[name] = value
-        self._pools["segments"].add(segment)
-
-
-def firsts(counts: Ints) -> Ints:
-    """Where each of consecutive pieces of these lengths starts."""
-    return np.cumsum(counts) - counts
-
-
-def _by_group(matrix: Any) -> Any:
-    """Reorder to [group][port][row of the group], the order in which `dense` reads."""
-    return matrix.reshape(-1, GROUP, matrix.shape[1]).transpose(0, 2, 1)
-
-
-def _word(format: Format | None) -> tuple[float, float, float]:
-    if format is None:
-        return 0.0, 0.0, 0.0
-    return format.step, float(format.lowest_code), float(format.highest_code)
-
-
-def _describe(record: Any, layer: Layer) -> None:
-    timing, node = layer.timing, layer.analog
-    fields = {
-        "accumulator": Accumulator.EXACT,
-        "accumulator_word": _word(layer.accumulator_format),
-        "lanes": layer.lanes or 1,
-        "has_function": layer.functions.any(),
-        "address": _word(layer.table_format),
-        "state": _word(layer.state_format),
-        "box_low": layer.box[0] if layer.box else -np.inf,
-        "box_high": layer.box[1] if layer.box else np.inf,
-        "residual_levels": layer.residual_bits and 2.0**layer.residual_bits,
-        "trigger": TriggerCode[timing.trigger.upper()],
-    }
-    copied = [
-        (layer, "rounding overflow box_relaxation clamp_relaxation"),
-        (layer, "clamp_loads_register fires_while_clamped"),
-        (timing, "jitter_ps latency_jitter_ps send_threshold"),
-    ]
-    if node:
-        copied.append((node, "tau_ps clamp_tau_ps leakage thermal_noise slew_per_ps"))
-        copied.append((node, "dac_nonlinearity adc_nonlinearity"))
-        fields |= {
-            "analog": True,
-            "read_noise": any(block.read_variance is not None for block in layer.blocks),
-            "has_dac": node.dac.is_fixed,
-            "dac": _word(node.dac),
-            "rail_low": node.rails[0],
-            "rail_high": node.rails[1],
-        }
-    fields |= {name: getattr(owner, name) for owner, names in copied for name in names.split()}
-    for name, value in fields.items():
-        record[name] = value
+        add_doubles(self._pools, weights, ports[0])

@@ -70,7 +70,7 @@ def lane_rows(width: int, counts: dict[str, int]) -> dict[str, Any]:
 
 
 def _address(array: Any) -> int:
-    return int(array.__array_interface__["data"][0])
+    return int(array.ctypes.data)
 
 
 @cache
@@ -92,20 +92,29 @@ class Shared:
         vars(self).update(
             _slots=slots, _address=_address(slots), _numba_type_=_shared_type(type(self), width)
         )
+        self.update(**values)
+
+    def update(self, **values: Any) -> None:
+        fields, slots, held = _fields(type(self)), self._slots, vars(self)
         for name, value in values.items():
-            setattr(self, name, value)
+            slot, kind = fields[name]
+            if kind is int:
+                slots[slot] = value
+            elif kind is float:
+                slots.view(float)[slot] = value
+            elif isinstance(value, Shared):
+                held[name], slots[slot] = value, vars(value)["_address"]
+            else:
+                held[name] = np.ascontiguousarray(value, float if isinstance(kind, str) else kind)
+                slots[slot] = _address(held[name])
+
+    def release(self, *names: str) -> None:
+        """Let go of arrays, which must be set again before compiled code next runs."""
+        for name in names:
+            del vars(self)[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        slot, kind = _fields(type(self))[name]
-        if kind is int or kind is float:
-            (self._slots if kind is int else self._slots.view(float))[slot] = value
-            return
-        if isinstance(value, Shared):
-            self._slots[slot] = vars(value)["_address"]
-        else:
-            value = np.ascontiguousarray(value, float if isinstance(kind, str) else kind)
-            self._slots[slot] = _address(value)
-        vars(self)[name] = value
+        self.update(**{name: value})
 
     def __getattr__(self, name: str) -> Any:
         slot, kind = _fields(type(self)).get(name, (0, None))
@@ -121,8 +130,7 @@ class Shared:
         twin = type(self)(vars(self)["_numba_type_"].width)
         twin._slots[:] = self._slots
         vars(twin).update({k: v for k, v in vars(self).items() if not k.startswith("_")})
-        for name, value in values.items():
-            setattr(twin, name, value)
+        twin.update(**values)
         return twin
 
 

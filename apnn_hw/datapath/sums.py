@@ -7,7 +7,7 @@ from apnn_hw.arithmetic.elementwise import where
 from apnn_hw.arithmetic.rounding import fit_code
 from apnn_hw.datapath.analog import convert_ports
 from apnn_hw.datapath.context import PURPOSES, count_overflows, round_by_mode
-from apnn_hw.datapath.dense import GROUP, add_paired_products, add_products, pack_pair
+from apnn_hw.datapath.dense import GROUP, add_integer_products, add_products, pack_pair, pack_word
 from apnn_hw.datapath.jit import inlined, subroutine
 from apnn_hw.datapath.lanes import Lanes, multiply_add, spread
 from apnn_hw.datapath.layout import Accumulator, Datapath, Site
@@ -81,7 +81,11 @@ def _accumulate(dp: Datapath, bank: Record, start: Any, out: Any, hoisting: bool
             for channel in range(layer.channels):
                 weights = tail(dp.weights, record.first_weight + channel * layer.channel_stride)
                 row = channel * bank.rows + pe
-                out[row] = _exact_sum(start[row], weights, links, layer.read_noise and channel == 1)
+                if layer.any_order:
+                    out[row] = _sum_in_any_order(dp, start[row], weights, links)
+                else:
+                    squared = layer.read_noise and channel == 1
+                    out[row] = _sum_in_order(start[row], weights, links, squared)
         elif layer.accumulator == Accumulator.NARROW:
             total, overflows = _narrow_sum(dp, layer, record, start[pe], links)
             out[pe], out[bank.rows + pe] = total, start[bank.rows + pe] + overflows
@@ -92,12 +96,27 @@ def _accumulate(dp: Datapath, bank: Record, start: Any, out: Any, hoisting: bool
 
 
 @inlined
-def _exact_sum(total: Lanes, weights: Any, links: Any, squared: bool) -> Lanes:
+def _sum_in_order(total: Lanes, weights: Any, links: Any, squared: bool) -> Lanes:
     values, rows, ports, first, stop = links
     for link in range(first, stop):
         value = values[rows[ports[link]]]
         total = multiply_add(weights[link], value * value if squared else value, total)
     return total
+
+
+@inlined
+def _sum_in_any_order(dp: Datapath, total: Lanes, weights: Any, links: Any) -> Lanes:
+    """Four running sums, so that no addition waits for the one before it."""
+    values, rows, ports, link, stop = links
+    second = third = fourth = spread(0.0, dp)
+    while link + 4 <= stop:
+        total = multiply_add(weights[link], values[rows[ports[link]]], total)
+        second = multiply_add(weights[link + 1], values[rows[ports[link + 1]]], second)
+        third = multiply_add(weights[link + 2], values[rows[ports[link + 2]]], third)
+        fourth = multiply_add(weights[link + 3], values[rows[ports[link + 3]]], fourth)
+        link += 4
+    total = (total + second) + (third + fourth)
+    return _sum_in_order(total, weights, (values, rows, ports, link, stop), False)
 
 
 @subroutine
@@ -129,17 +148,22 @@ def _add_segment(
     dp: Datapath, bank: Record, segment: Record, start: Any, out: Any, values: Any, rows: Any
 ) -> None:
     ports, rows = segment.ports, tail(rows, segment.first_port)
-    if segment.paired:
-        pairs = (ports + 1) >> 1
+    if segment.codes_per_word:
+        paired = segment.codes_per_word == 2
+        words = (ports + 1) >> 1 if paired else ports
         scale, offset = segment.code_scale, segment.code_offset
-        for pair in range(pairs):
-            even, odd = values[rows[2 * pair]], values[rows[min(2 * pair + 1, ports - 1)]]
-            even, odd = multiply_add(even, scale, offset), multiply_add(odd, scale, offset)
-            pack_pair(dp.panel, pair, even, odd)
+        if paired:
+            for word in range(words):
+                even, odd = values[rows[2 * word]], values[rows[min(2 * word + 1, ports - 1)]]
+                even, odd = multiply_add(even, scale, offset), multiply_add(odd, scale, offset)
+                pack_pair(dp.panel, word, even, odd)
+        else:
+            for word in range(words):
+                pack_word(dp.panel, word, values[rows[word]] * scale)
         for pe in range(0, bank.rows, GROUP):
-            weights = tail(dp.weight_pairs, segment.first_weight + pe * pairs)
+            operands = (tail(dp.weight_words, segment.first_weight + pe * words), dp.panel, words)
             scales = tail(dp.weights, segment.first_scale + 2 * pe)
-            add_paired_products(tail(out, pe), tail(start, pe), weights, dp.panel, pairs, scales)
+            add_integer_products(tail(out, pe), tail(start, pe), operands, scales, paired)
         return
     if dp.layers[bank.layer].read_noise and segment.channel == 1:
         for port in range(ports):

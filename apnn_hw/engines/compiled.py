@@ -14,7 +14,6 @@ from apnn_hw import limits
 from apnn_hw.circuit import Circuit
 from apnn_hw.datapath.firing import LANES
 from apnn_hw.engines.kernel.events import Status, advance
-from apnn_hw.engines.kernel.machine import Machine
 from apnn_hw.engines.lockstep import shares_schedule
 from apnn_hw.engines.query import Answer, Engine, Query
 from apnn_hw.engines.wiring import Wiring
@@ -56,7 +55,7 @@ class CompiledEngine(Engine):
             limits.VALUES.check(wiring.rows * wiring.width)
 
     def _wiring(self, query: Query) -> Wiring:
-        counts = query.counting or query.trace_firings
+        counts = query.every_firing_counts
         together = shares_schedule(self.circuit, query.stimuli, every_firing_counts=counts)
         kept = _WIRINGS.setdefault(self.circuit, {})
         for width in (LANES, 1) if together else (1,):
@@ -76,30 +75,26 @@ class CompiledEngine(Engine):
         query, unclaimed_run = answer.query, np.zeros(1, np.int64)
         stop = threading.Event()
 
-        def machine() -> Machine:
-            return wiring.machine(self.circuit, answer, unclaimed_run)
-
-        def help_out(m: Machine) -> int:
-            status: int = Status.PAUSED
-            while status == Status.PAUSED and not stop.is_set():
-                status = advance(m)
+        def help_out() -> int:
+            with wiring.machine(self.circuit, answer, unclaimed_run) as machine:
+                status: int = Status.PAUSED
+                while status == Status.PAUSED and not stop.is_set():
+                    status = advance(machine)
             return status
 
-        own, status = machine(), Status.PAUSED
-        helping = [
-            _helpers(os.getpid()).submit(help_out, machine())
-            for _ in range(self._threads(wiring, query) - 1)
-        ]
-        try:
-            while status == Status.PAUSED:
-                status = advance(own)
-                if status != Status.CRAMPED and own.recorder.event_count:
-                    yield own.recorder.take_events()
-            if status == Status.CRAMPED:
+        with wiring.machine(self.circuit, answer, unclaimed_run) as own:
+            threads, status = self._threads(wiring, query), int(Status.PAUSED)
+            helping = [_helpers(os.getpid()).submit(help_out) for _ in range(threads - 1)]
+            try:
+                while status == Status.PAUSED:
+                    status = advance(own)
+                    if status != Status.CRAMPED and own.recorder.event_count:
+                        yield own.recorder.take_events()
+                if status == Status.CRAMPED:
+                    stop.set()
+                statuses = [status, *(helper.result() for helper in helping)]
+            finally:
                 stop.set()
-            statuses = [status, *(helper.result() for helper in helping)]
-        finally:
-            stop.set()
         if Status.CRAMPED in statuses:
             yield None
 

@@ -222,8 +222,8 @@ class Model:
 
     def _has_more_to_show(self) -> bool:
         """Past its horizon a run is frozen, and goes on only to show if it would change again."""
-        next_ps, query = self.env.peek(), self.query
-        if self.circuit.is_noisy or query.counting or query.trace_firings:
+        next_ps = self.env.peek()
+        if not self.query.stops_when_quiet(self.circuit):
             return next_ps <= self.horizon_ps
         is_quiet = (
             next_ps > self.active_ps + self.circuit.quiet_ps and not self.stimulating.is_alive

@@ -35,6 +35,13 @@ class Query:
     traced: Bools | None = None
     trace_firings: bool = False
 
+    @property
+    def every_firing_counts(self) -> bool:
+        return self.counting or self.trace_firings
+
+    def stops_when_quiet(self, circuit: Circuit) -> bool:
+        return not (circuit.is_noisy or self.every_firing_counts)
+
 
 class Answer:
     """Arrays with a row for each run, which an engine fills in through recorders."""

@@ -123,7 +123,7 @@ def _columns(circuit: Circuit) -> dict[int, Ints]:
 
 
 def _check(circuit: Circuit, neurons: Ints, rows: Floats, grid: Grid | None = None) -> None:
-    if -LARGEST_VALUE <= rows.min(initial=0) and rows.max(initial=0) <= LARGEST_VALUE:
+    if rows.min(initial=0) >= -LARGEST_VALUE and rows.max(initial=0) <= LARGEST_VALUE:
         return
     for bad, cause in (
         (

@@ -1,12 +1,16 @@
 """The tables and working memory of the compiled engine's `Machine`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from apnn_hw.arrays import Bools, Ints
 from apnn_hw.circuit import Circuit
 from apnn_hw.datapath.layout import TriggerCode
-from apnn_hw.datapath.plan import Banking, Plan, firsts
+from apnn_hw.datapath.plan import Banking, Plan
 from apnn_hw.datapath.shared import lane_rows
+from apnn_hw.datapath.tables import firsts
 from apnn_hw.engines.kernel.machine import CLOCK, PORT, RING, Machine
 from apnn_hw.engines.query import Answer
 
@@ -52,6 +56,14 @@ class Wiring:
         has_history = rings["reach_ps"][plan.port_sources] > 0
         clocks["looks_back"] = _largest(plan.port_banks, has_history, len(banks))
 
+        special = (rings["reach_ps"] > 0) | (listeners > 0) | rings["switched"]
+        neurons, first_pes = plan.pes["neuron"], banks["first_pe"]
+        clocks["plain"] = (
+            (_largest(rings["bank"][neurons], special[neurons], len(banks)) == 0)
+            & (neurons[first_pes + banks["size"] - 1] - neurons[first_pes] == banks["size"] - 1)
+            & (layers["send_threshold"] == 0)
+        )
+
         interval_ps = np.where(self_timed, banks["latency_ps"], banks["period_ps"])
         random = (layers["trigger"] == TriggerCode.POISSON) | (
             layers["jitter_ps"] + layers["latency_jitter_ps"] > 0
@@ -63,22 +75,22 @@ class Wiring:
         self._under_way = np.where(
             self_timed, 1, -(-banks["latency_ps"] // interval_ps) + 7 * random
         )
-        self._longest, self._spare = _FIRST_RING_LENGTH, 1
+        self._longest, self._slack = _FIRST_RING_LENGTH, 1
         self._size_rings()
 
     def lengthen_rings(self) -> None:
         if max(self._history.max(), self._under_way.max(initial=0)) > self._longest:
             self._longest *= 4
         else:
-            self._spare *= 2
+            self._slack *= 2
         self._size_rings()
 
     def _size_rings(self) -> None:
         rings, clocks, sizes = self._rings.copy(), self._clocks.copy(), self._plan.banks["size"]
-        history = np.minimum(self._history, self._longest) * self._spare
+        history = np.minimum(self._history, self._longest) * self._slack
         rings["mask"] = _masks(np.where(rings["reach_ps"] > 0, history, 1))
         rings["first_row"] = firsts(rings["mask"] + 1)
-        clocks["mask"] = _masks(np.minimum(self._under_way, self._longest) * self._spare)
+        clocks["mask"] = _masks(np.minimum(self._under_way, self._longest) * self._slack)
         clocks["first_slot"] = firsts(clocks["mask"] + 1)
         clocks["first_row"] = firsts((clocks["mask"] + 1) * sizes)
         history_rows, result_rows = (
@@ -87,18 +99,39 @@ class Wiring:
         )
         self._sized = rings, clocks, history_rows, result_rows
         self.rows = history_rows + result_rows
+        self._spare_machines: list[Machine] = []
 
-    def machine(self, circuit: Circuit, answer: Answer, unclaimed_run: Ints) -> Machine:
-        """Working memory for one thread."""
-        (rings, clocks, history_rows, result_rows), query = self._sized, answer.query
-        datapath = self._plan.datapath(history_rows, rings["first_row"][self._plan.port_sources])
-        datapath.counting = query.counting
+    @contextmanager
+    def machine(self, circuit: Circuit, answer: Answer, unclaimed_run: Ints) -> Iterator[Machine]:
+        """Working memory for one thread. It is kept for the next query, since most are small."""
+        query, spare = answer.query, self._spare_machines
+        try:
+            machine = spare.pop()
+        except IndexError:
+            machine = self._new_machine(circuit)
+        machine.datapath.counting = query.counting
+        machine.update(
+            recorder=answer.recorder(self.width),
+            stops_when_quiet=query.stops_when_quiet(circuit),
+            columns=len(query.stimuli.neurons),
+            column_neurons=query.stimuli.neurons,
+            stimuli=query.stimuli.values,
+            frame_times_ps=query.stimuli.times_ps,
+            unclaimed_run=unclaimed_run,
+            under_way=False,
+            cramped=False,
+        )
+        yield machine
+        machine.release("recorder", "stimuli", "frame_times_ps")
+        spare.append(machine)
+
+    def _new_machine(self, circuit: Circuit) -> Machine:
+        rings, clocks, history_rows, result_rows = self._sized
         leaves = 1 << max(len(clocks) - 1, 0).bit_length()
         rows = {"results": result_rows, "accepts_from_ps": circuit.size, "staging": circuit.size}
         return Machine(
             self.width,
-            datapath=datapath,
-            recorder=answer.recorder(self.width),
+            datapath=self._plan.datapath(history_rows, rings["first_row"][self._plan.port_sources]),
             banks=len(clocks),
             port_count=len(self._ports),
             ports=self._ports,
@@ -106,16 +139,10 @@ class Wiring:
             initial=circuit.initial,
             quiet_ps=min(circuit.quiet_ps, 2**59),
             start_ps=circuit.start_ps,
-            stops_when_quiet=not (circuit.is_noisy or query.counting or query.trace_firings),
-            columns=len(query.stimuli.neurons),
-            column_neurons=query.stimuli.neurons,
-            stimuli=query.stimuli.values,
-            frame_times_ps=query.stimuli.times_ps,
-            unclaimed_run=unclaimed_run,
-            rings=rings.view(np.uint8).copy().view(RING),
+            rings=rings.copy(),
             change_times_ps=np.empty(history_rows, np.int64),
             cursors=np.empty(len(self._ports), np.int64),
-            clocks=clocks.view(np.uint8).copy().view(CLOCK),
+            clocks=clocks.copy(),
             slot_due_ps=np.empty(result_rows, np.int64),
             slot_fired_ps=np.empty(result_rows, np.int64),
             leaves=leaves,

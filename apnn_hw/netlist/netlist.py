@@ -23,7 +23,19 @@ from apnn_hw.theory.training import rank
 __all__ = ["Netlist", "load"]
 
 _IDEAL_KEYS = frozenset(
-    "kind size from weights function combine bias initial box training ridge".split()
+    [
+        "kind",
+        "size",
+        "from",
+        "weights",
+        "function",
+        "combine",
+        "bias",
+        "initial",
+        "box",
+        "training",
+        "ridge",
+    ]
 )
 
 

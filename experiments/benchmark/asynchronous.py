@@ -22,7 +22,10 @@ def _pe(circuit, row):
     layer = circuit["y"]
     state, timing = layer.state_format, layer.timing
     sources = [circuit[block.source].state_format for block in layer.blocks]
-    points = [b.formats[0].fraction_bits + s.fraction_bits for b, s in zip(layer.blocks, sources, strict=True)]
+    points = [
+        b.formats[0].fraction_bits + s.fraction_bits
+        for b, s in zip(layer.blocks, sources, strict=True)
+    ]
     drop = max(points) - state.fraction_bits
     lines, terms = [f"reg signed [47:0] sum{row}; reg news{row} = 1;"], []
     wakes = f"always @({{port}}) news{row} = 1;" if timing.trigger == "change" else ""

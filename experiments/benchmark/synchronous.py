@@ -56,7 +56,9 @@ def apytypes_narrow_loop(circuit, stimuli):
 
     def work():
         state = _fixed(np.zeros(stimuli.shape), layer.state_format)
-        with apy.APyFixedAccumulatorContext(bits=word.bits, frac_bits=word.fraction_bits, **NEAREST):
+        with apy.APyFixedAccumulatorContext(
+            bits=word.bits, frac_bits=word.fraction_bits, **NEAREST
+        ):
             # Hoisting is exact here because no sum overflows, as the equal answers show.
             drive = inputs @ t3
             for _ in range(EDGES):

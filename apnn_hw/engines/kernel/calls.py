@@ -29,7 +29,7 @@ finish_run = entry(recorder.finish_tile)
 @entry
 def fire(r: Recorder, dp: Datapath, bank: int, now_ps: int, elapsed_ps: int) -> None:
     dp.now_ps = now_ps
-    firing.fire(dp, dp.banks[bank], elapsed_ps, True)
+    firing.fire(dp, dp.banks[bank], elapsed_ps, True, dp.sums)
     recorder.note_firing(r, dp, dp.banks[bank])
 
 

@@ -2,6 +2,7 @@
 
 import math
 from enum import IntEnum
+from typing import Any
 
 from apnn_hw.arithmetic.elementwise import where
 from apnn_hw.arithmetic.units import NEVER
@@ -10,7 +11,7 @@ from apnn_hw.datapath.firing import fire, move_switch, reset_neuron
 from apnn_hw.datapath.jit import entry, inlined, subroutine
 from apnn_hw.datapath.lanes import Lanes, any_lane, every_lane, spread
 from apnn_hw.datapath.layout import TriggerCode
-from apnn_hw.datapath.shared import by_lane, claim, tail, width_of
+from apnn_hw.datapath.shared import Record, by_lane, claim, tail, width_of
 from apnn_hw.engines.kernel.clocks import due_ps, edge_ps
 from apnn_hw.engines.kernel.history import change_register, read_ports, register
 from apnn_hw.engines.kernel.machine import Machine
@@ -19,6 +20,7 @@ from apnn_hw.engines.kernel.recorder import (
     finish_tile,
     is_watching,
     note_firing,
+    note_swings,
     read_lanes,
     start_tile,
 )
@@ -184,13 +186,12 @@ def _fire(m: Machine, index: int) -> None:
         if clock.looks_back:
             first = bank.first_port + (0 if rehoist else bank.hoisted_ports)
             next_change_ps = read_ports(m, first, bank.first_port + bank.ports)
-        fire(dp, bank, elapsed_ps, rehoist)
+        fire(dp, bank, elapsed_ps, rehoist, _new_slot(m, index))
         if dp.counting or r.tracing_firings:
             note_firing(r, dp, bank)
         if layer.analog and any_lane(dp.moved[0] > 0.0):
             _note_activity(m, dp.moved[0] > 0.0)
             next_change_ps = now_ps
-        _send(m, index)
     if layer.trigger == TriggerCode.CHANGE:
         clock.wake_ps, clock.fire_ps = next_change_ps, max(next_change_ps, clock.due_ps)
     else:
@@ -199,8 +200,8 @@ def _fire(m: Machine, index: int) -> None:
 
 
 @inlined
-def _send(m: Machine, index: int) -> None:
-    """Put a bank's results under way."""
+def _new_slot(m: Machine, index: int) -> Any:
+    """The rows that hold the results of this firing while they are under way."""
     dp, size, clock = m.datapath, m.datapath.banks[index].size, m.clocks[index]
     if clock.next - clock.oldest > clock.mask:
         m.cramped = 1
@@ -209,35 +210,56 @@ def _send(m: Machine, index: int) -> None:
     clock.due_ps = due_ps(dp, index, dp.now_ps, clock.due_ps)
     m.slot_due_ps[clock.first_slot + slot] = clock.due_ps
     m.slot_fired_ps[clock.first_slot + slot] = dp.now_ps
-    results = tail(m.results, clock.first_row + slot * size)
-    for pe in range(size):
-        results[pe] = dp.sums[pe]
+    return tail(m.results, clock.first_row + slot * size)
 
 
 @inlined
 def _write(m: Machine, index: int) -> None:
     dp, r, bank, clock = m.datapath, m.recorder, m.datapath.banks[index], m.clocks[index]
-    layer, slot = dp.layers[bank.layer], clock.oldest & clock.mask
+    slot, first_neuron = clock.oldest & clock.mask, dp.pes[bank.first_pe].neuron
     clock.oldest += 1
-    results, pes = tail(m.results, clock.first_row + slot * bank.size), tail(dp.pes, bank.first_pe)
-    fired_ps, threshold = m.slot_fired_ps[clock.first_slot + slot], layer.send_threshold
-    live, watching = dp.horizon_ps[0] >= dp.now_ps, is_watching(r, dp)
+    results = tail(m.results, clock.first_row + slot * bank.size)
+    live = dp.horizon_ps[0] >= dp.now_ps
+    if clock.plain and every_lane(live) and not (r.settling or r.tracing or dp.counting):
+        differs = _write_plainly(m, first_neuron, bank.size, results)
+    else:
+        differs = _write_each(m, bank, results, m.slot_fired_ps[clock.first_slot + slot])
+    if any_lane(differs):
+        r.last_change_ps[0] = where(differs & live, dp.now_ps, r.last_change_ps[0])
+        _note_activity(m, differs)
+        if m.rings[first_neuron].static:
+            m.static_changed_ps = dp.now_ps
+
+
+@inlined
+def _write_plainly(m: Machine, first_neuron: int, size: int, results: Any) -> Lanes:
+    """Write consecutive registers that have no history, no switch and nobody to wake."""
+    dp, differs = m.datapath, spread(False, m)
+    registers = tail(dp.values, m.rings[first_neuron].first_row)
+    if is_watching(m.recorder, dp):
+        note_swings(m.recorder, dp, first_neuron, size, registers, results)
+    for pe in range(size):
+        differs |= results[pe] != registers[pe]
+        registers[pe] = results[pe]
+    return differs
+
+
+@inlined
+def _write_each(m: Machine, bank: Record, results: Any, fired_ps: int) -> Lanes:
+    dp, layer = m.datapath, m.datapath.layers[bank.layer]
+    live, watching = dp.horizon_ps[0] >= dp.now_ps, is_watching(m.recorder, dp)
     any_differs = spread(False, m)
     for pe in range(bank.size):
-        neuron = pes[pe].neuron
+        neuron = dp.pes[bank.first_pe + pe].neuron
         old, new = register(m, neuron), results[pe]
         differs = new != old
-        if threshold:
-            differs &= abs(new - old) >= threshold
+        if layer.send_threshold:
+            differs &= abs(new - old) >= layer.send_threshold
         if m.rings[neuron].switched:
             differs &= m.accepts_from_ps[neuron] <= fired_ps
         change_register(m, layer, neuron, old, new, differs & live, watching)
         any_differs |= differs
-    if any_lane(any_differs):
-        r.last_change_ps[0] = where(any_differs & live, dp.now_ps, r.last_change_ps[0])
-        _note_activity(m, any_differs)
-        if m.rings[pes[0].neuron].static:
-            m.static_changed_ps = dp.now_ps
+    return any_differs
 
 
 @inlined

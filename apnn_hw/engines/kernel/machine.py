@@ -30,6 +30,7 @@ CLOCK = record(
     first_row=int,
     mask=int,
     looks_back=bool,  # Whether any of its sources has a history.
+    plain=bool,  # Whether writing its registers is a mere copy.
     static_reach_ps=int,
     oldest=int,
     next=int,

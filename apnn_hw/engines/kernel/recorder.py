@@ -30,6 +30,7 @@ __all__ = [
     "is_watching",
     "note_change",
     "note_firing",
+    "note_swings",
     "read_lanes",
     "start_tile",
 ]
@@ -165,8 +166,7 @@ def note_change(
 ) -> None:
     """A register changes at `dp.now_ps` in some lanes, all of them within their horizons."""
     watched = changed & (r.watch_ps[0] < dp.now_ps)
-    r.low[neuron] = where(watched, smaller(smaller(old, new), r.low[neuron]), r.low[neuron])
-    r.high[neuron] = where(watched, larger(larger(old, new), r.high[neuron]), r.high[neuron])
+    _widen_swing(r, neuron, old, new, watched)
     if r.settling:
         left_outside = changed & (abs(old - r.reference[neuron]) > r.band[0])
         r.settled_ps[0] = where(left_outside, dp.now_ps, r.settled_ps[0])
@@ -180,6 +180,20 @@ def note_change(
             r.counters[_TOGGLES * r.neurons + neuron] += where(changed, toggles, 0.0)
     if r.tracing and r.traced[neuron]:
         _trace(r, dp, neuron, where(new == new, new + 0.0, math.inf), watched)
+
+
+@inlined
+def _widen_swing(r: Recorder, neuron: int, old: Lanes, new: Lanes, watched: Lanes) -> None:
+    r.low[neuron] = where(watched, smaller(smaller(old, new), r.low[neuron]), r.low[neuron])
+    r.high[neuron] = where(watched, larger(larger(old, new), r.high[neuron]), r.high[neuron])
+
+
+@inlined
+def note_swings(r: Recorder, dp: Datapath, first: int, count: int, olds: Any, news: Any) -> None:
+    """All that `note_change` would do for consecutive neurons, when only swings are asked for."""
+    watched = r.watch_ps[0] < dp.now_ps
+    for index in range(count):
+        _widen_swing(r, first + index, olds[index], news[index], watched)
 
 
 @subroutine

@@ -1,6 +1,5 @@
 """Which bank acts next. A key is 2 × time for a write, and 1 more for a firing."""
 
-from apnn_hw.arithmetic.units import NEVER
 from apnn_hw.datapath.jit import inlined, subroutine
 from apnn_hw.engines.kernel.machine import Machine
 

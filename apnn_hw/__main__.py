@@ -1,0 +1,4 @@
+from apnn_hw.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""`apnn-hw run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import apnn_hw
+from apnn_hw.cli.common import Json, NetlistPath, Sets, Stimulus, Until, load_netlist, show
+
+__all__ = ["commands"]
+
+commands = typer.Typer()
+
+
+def _file(help: str) -> object:
+    return typer.Option(metavar="FILE", help=help)
+
+
+@commands.command()
+def run(
+    netlist: NetlistPath,
+    stimulus: Stimulus = None,
+    sets: Sets = None,
+    until: Until = None,
+    engine: Annotated[str, typer.Option(metavar="compiled|simpy")] = "compiled",
+    trace: Annotated[Path | None, _file("Write every change, as .csv or .vcd.")] = None,
+    neurons: Annotated[
+        list[str] | None, typer.Option(metavar="y[0:4]", help="Trace and plot only these.")
+    ] = None,
+    out: Annotated[Path | None, _file("Write the final states, as .csv or .npy.")] = None,
+    plot: Annotated[Path | None, _file("Draw the first run's timing.")] = None,
+    first_run: Annotated[int, typer.Option(help="The first row's number, to replay it.")] = 0,
+    threads: Annotated[int | None, typer.Option(help="By default, all cores.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Simulate a netlist: what it recalls, how long that takes, and what precision costs."""
+    loaded = load_netlist(netlist, sets, reads=[stimulus], writes=[trace, out, plot])
+    from apnn_hw.cli.run_text import run_text
+
+    result = apnn_hw.simulate(
+        loaded, stimulus, until=until, engine=engine, first_run=first_run, threads=threads
+    )
+    if trace:
+        apnn_hw.write_trace(result, trace, neurons)
+    if out:
+        apnn_hw.write_states(result, out)
+    if plot:
+        from apnn_hw.plots.timing import waveform
+
+        apnn_hw.save_figure(waveform(result, neurons=neurons), plot)
+    summary = apnn_hw.summarize(result, each_run=as_json)
+    show(as_json, summary, "" if as_json else run_text(result, summary))

@@ -1,0 +1,92 @@
+"""The summary that `run` and `demo` print."""
+
+from typing import Any
+
+from apnn_hw.arithmetic import format_time
+from apnn_hw.circuit import Layer
+from apnn_hw.cli.common import number, table
+from apnn_hw.engines import Result
+from apnn_hw.studies.summary import OUTCOMES
+
+__all__ = ["run_text"]
+
+_MOST_RUNS_LISTED = 8
+_MOST_VALUES_LISTED = 4
+
+
+def run_text(result: Result, summary: dict[str, Any]) -> str:
+    circuit, runs = result.circuit, len(result)
+    title = (
+        f"{summary['netlist']}: {circuit.size:,} neurons, {circuit.links:,} links, "
+        f"{runs:,} run{'s' * (runs > 1)}"
+    )
+    parts = [title, table(_figures(result, summary)), _formats(result)]
+    if runs <= _MOST_RUNS_LISTED:
+        parts.append(_runs(result))
+    notes = [f"note: {note}" for note in summary["notes"]]
+    return "\n\n".join(parts + ["\n".join(notes)] * bool(notes))
+
+
+def _figures(result: Result, summary: dict[str, Any]) -> list[tuple[str, str]]:
+    counts = {name: summary[f"runs_{name}"] for name in OUTCOMES}
+    rows = [("outcome", ", ".join(f"{count:,} {name}" for name, count in counts.items() if count))]
+    if count := summary["runs_underdetermined"]:
+        rows.append(
+            ("underdetermined", f"{count:,}: their clamps fit several patterns; clamp more")
+        )
+    if counts["limit_cycle"]:
+        period, amplitude = result.cycle_period_ps.max(), result.cycle_amplitude.max()
+        rows.append(("limit cycle", f"period up to {format_time(period)}, ±{number(amplitude)}"))
+    mean, worst = (format_time(summary[f"{k}_settling_time_ps"]) for k in ("mean", "worst"))
+    overflows = [
+        f"{count:,} in {name}'s {site.replace('_', ' ')}"
+        for name, sites in summary["overflows"].items()
+        for site, count in sites.items()
+        if count
+    ]
+    events = ("firings", "changes", "link_events")
+    return [
+        *rows,
+        ("settling time", f"{mean} mean, {worst} worst, to ±{number(summary['settling_band'])}"),
+        (
+            "rms error",
+            f"{number(summary['rms_error'])}, {number(summary['worst_rms_error'])} worst",
+        ),
+        (
+            "per run",
+            ", ".join(f"{summary[f'mean_{e}']:,.0f} {e.replace('_', ' ')}" for e in events),
+        ),
+        ("overflows", ", ".join(overflows) or "none"),
+    ]
+
+
+def _weights(layer: Layer) -> str:
+    formats = layer.formats.get("weight_format", {})
+    shown = {s: f if isinstance(f, str) else "by neuron" for s, f in formats.items()}
+    return ", ".join(f"{source}: {format}" for source, format in shown.items())
+
+
+def _formats(result: Result) -> str:
+    rows = [("layer", "state", "accumulator", "table", "weights from")]
+    for layer in result.circuit:
+        accumulator = "analog" if layer.analog else layer.formats.get("accumulator_format", "-")
+        address = str(layer.table_format or "-")
+        rows.append(
+            (layer.name, layer.state_format.describe(), accumulator, address, _weights(layer))
+        )
+    return table(rows)
+
+
+def _runs(result: Result) -> str:
+    floating = result.circuit.mask("floating").nonzero()[0]
+    shown = floating[: _MOST_VALUES_LISTED * (len(floating) <= _MOST_VALUES_LISTED)]
+    rows: list[list[Any]] = [
+        ["run", "outcome", "settling time", "rms error", *(result.circuit.names[n] for n in shown)]
+    ]
+    for row, run in enumerate(result.stimuli.numbers):
+        outcome = result.outcome[row] + ", underdetermined" * bool(result.underdetermined[row])
+        times_ps = [time for time in result.settling_times_ps[row] if time == time]
+        settling = ", ".join(map(format_time, times_ps[:_MOST_RUNS_LISTED]))
+        settling += ", ..." * (len(times_ps) > _MOST_RUNS_LISTED)
+        rows.append([run, outcome, settling, result.rms_error[row], *result.states[row, shown]])
+    return table(rows)

@@ -1,0 +1,1 @@
+"""A `Circuit` or a `Result` as files for other tools: CSV, VCD, Verilog and SPICE."""

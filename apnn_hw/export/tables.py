@@ -1,0 +1,58 @@
+"""A result's trace and final states as tables."""
+
+import csv
+import io
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from apnn_hw.engines import Result
+from apnn_hw.errors import InputError
+from apnn_hw.files import csv_text, replacing, write_csv
+
+__all__ = ["write_states", "write_trace"]
+
+
+def write_trace(
+    result: Result, path: str | PathLike[str], neurons: str | list[str] | None = None
+) -> None:
+    """Stream every change of the chosen neurons to a `.csv` or a `.vcd` file."""
+    path = Path(path)
+    if path.suffix.lower() == ".vcd":
+        from apnn_hw.export.vcd import write_vcd
+
+        write_vcd(result, path, neurons)
+        return
+    names = np.array([_cell(name) for name in result.circuit.names], object)
+    pieces = result.stream(neurons)
+    with replacing(path) as file:
+        file.write("run,time_ps,neuron,value\n")
+        for piece in pieces:
+            # Fixed-point values repeat, and printing a float is the slowest step.
+            values, which = np.unique(piece.value, return_inverse=True)
+            texts = np.array(list(map(repr, values.tolist())), object)[which]
+            columns = (piece.run, piece.time_ps, names[piece.neuron], texts)
+            rows = zip(*(column.tolist() for column in columns), strict=True)
+            file.write("".join([f"{run},{ps},{name},{value}\n" for run, ps, name, value in rows]))
+
+
+def _cell(text: str) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow([csv_text(text)])
+    return line.getvalue()
+
+
+def write_states(result: Result, path: str | PathLike[str]) -> None:
+    """Write each run's final values: a `.csv` with its outcome, or a bare `.npy` array."""
+    path = Path(path)
+    if path.suffix.lower() == ".npy":
+        with replacing(path, "wb") as file:
+            np.save(file, result.states)
+    elif path.suffix.lower() in (".csv", ".txt", ""):
+        marks = (result.stimuli.numbers, result.outcome, result.underdetermined, result.rms_error)
+        rows = zip(*(column.tolist() for column in marks), result.states, strict=True)
+        header = ["run", "outcome", "underdetermined", "rms_error", *result.circuit.names]
+        write_csv(path, header, ([*row[:-1], *row[-1].tolist()] for row in rows))
+    else:
+        raise InputError(f"{path}: final states cannot be written in this form; use .csv or .npy")

@@ -1,0 +1,1 @@
+"""Results and tables as Matplotlib figures, and the exploration report."""

@@ -1,0 +1,1 @@
+"""Many runs into a table: analysis, sweeps, precision, pruning, yield, cost and exploration."""

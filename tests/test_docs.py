@@ -1,0 +1,64 @@
+"""The manual's examples run, in order, in a folder that has a copy of `netlists/`.
+
+- A `console` block has `$ commands`, each followed by what it prints, in which `...` stands for
+  anything. A command with nothing below it need only succeed.
+- A `pycon` block is a doctest, and a `python` block is run. A page's blocks share their names.
+- A block that starts with a comment `# name.ext` is saved as that file first.
+- `python -m experiments.NAME` is run with `--quick`, and its output is not compared.
+"""
+
+import doctest
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.conftest import NETLISTS, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def run_command(line, shown, cli, folder):
+    words = shlex.split(line, comments=True)
+    if words[0] == "apnn-hw":
+        failing = shown.startswith("apnn-hw: ")
+        printed = cli(*words[1:], status=(1, 2) if failing else 0, parse=False)
+    elif words[:2] == ["python", "-m"]:
+        quick = [sys.executable, *words[1:], "--quick", "--out", str(folder)]
+        subprocess.run(quick, cwd=ROOT, check=True)
+        return
+    else:
+        printed = subprocess.run(
+            line, shell=True, check=True, capture_output=True, text=True
+        ).stdout
+    assert not shown or doctest.OutputChecker().check_output(shown, printed, FLAGS), printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_do_what_the_page_says(page, cli, tmp_path):
+    shutil.copytree(NETLISTS, tmp_path / "netlists")
+    names = {}
+    for language, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if saved := re.match(r"# ([\w-]+\.\w+)\n", text):
+            (tmp_path / saved[1]).write_text(text, encoding="utf-8")
+        elif language == "python":
+            exec(text, names)
+        elif language == "pycon":
+            test = doctest.DocTestParser().get_doctest(text, names, page.name, None, 0)
+            assert not doctest.DocTestRunner(optionflags=FLAGS).run(test, clear_globs=False).failed
+            names = test.globs
+        elif language == "console":
+            for example in re.split(r"^\$ ", text.replace("\\\n", " "), flags=re.MULTILINE)[1:]:
+                line, _, shown = example.partition("\n")
+                run_command(line, shown, cli, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
