@@ -1,4 +1,4 @@
-"""The `analog` table of a layer, and what it makes of the layer on one chip."""
+"""What a layer's `analog` table makes of the layer on one chip."""
 
 from __future__ import annotations
 
@@ -8,34 +8,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from apnn_hw.arithmetic import FLOAT
 from apnn_hw.arithmetic.draws import Purpose
-from apnn_hw.circuit import AnalogNode, Block, Circuit, Layer
-from apnn_hw.netlist.fields import NonNegative, Number, Positive, Section, Time, WordFormat
+from apnn_hw.circuit import AnalogNode, Circuit, Layer
+from apnn_hw.netlist.analog_keys import AnalogSpec
+from apnn_hw.netlist.crossbar import programmed
 
 if TYPE_CHECKING:
     from apnn_hw.netlist.values import Reader
 
 __all__ = ["AnalogSpec", "manufactured"]
-
-
-class AnalogSpec(Section):
-    # The node.
-    tau: Time = 0
-    leakage: NonNegative = 0
-    gain_error: NonNegative = 0
-    offset: NonNegative = 0
-    thermal_noise: NonNegative = 0
-    slew_per_ns: Positive | None = None
-    rails: tuple[Number, Number] | None = None
-    # The weights.
-    mismatch: NonNegative = 0
-    read_noise: NonNegative = 0
-    # The converters and the clamp switch.
-    dac_format: WordFormat = FLOAT
-    dac_nonlinearity: NonNegative = 0
-    adc_nonlinearity: NonNegative = 0
-    clamp_tau: Time = 0
 
 
 def manufactured(circuit: Circuit, layer: Layer, spec: AnalogSpec, reader: Reader) -> Layer:
@@ -64,14 +45,29 @@ def manufactured(circuit: Circuit, layer: Layer, spec: AnalogSpec, reader: Reade
         dac_nonlinearity=spec.dac_nonlinearity,
         adc_nonlinearity=spec.adc_nonlinearity,
     )
-    blocks = (b if b.unity else _programmed(circuit, layer, b, spec) for b in layer.blocks)
-    return replace(layer, analog=node, blocks=tuple(blocks))
+    _check_weights(layer, spec, reader)
+    with reader.at("row_ohms" if spec.row_ohms else "column_ohms"):
+        crossbar = programmed(circuit, layer, spec, circuit.chip)
+        blocks = crossbar.blocks(layer.blocks) if crossbar else layer.blocks
+    return replace(layer, analog=node, blocks=blocks)
 
 
-def _programmed(circuit: Circuit, layer: Layer, block: Block, spec: AnalogSpec) -> Block:
-    ends = (layer.start + block.receivers, circuit[block.source].start + block.sources)
-    weights = block.weights
-    if spec.mismatch:
-        weights = weights * (1 + spec.mismatch * circuit.chip.normal(Purpose.MISMATCH, *ends))
-    variance = (spec.read_noise * weights) ** 2 if spec.read_noise else None
-    return replace(block, weights=weights, read_variance=variance)
+def _check_weights(layer: Layer, spec: AnalogSpec, reader: Reader) -> None:
+    if spec.stuck_off + spec.stuck_on > 1:
+        raise reader.refuse("stuck_on", "with stuck_off it is over 1; use shares of all devices")
+    if spec.full_scale:
+        peaks = (float(np.abs(b.weights).max()) for b in layer.blocks if not b.unity)
+        if (peak := max(peaks, default=0)) > spec.full_scale:
+            raise reader.refuse(
+                "full_scale", f"a weight of {peak!r} does not fit; use that or more"
+            )
+    if spec.age_s and not (spec.can_drift or spec.pcm_read_noise):
+        reader.note("age_s", "age changes nothing without drift_exponent")
+    if (spec.drift_exponent or spec.drift_spread) and not spec.age_s:
+        key = "drift_exponent" if spec.drift_exponent else "drift_spread"
+        reader.note(key, "nothing has drifted at an age_s of 0")
+    shows_off = spec.mismatch or spec.read_noise or spec.pcm_read_noise or spec.has_wires
+    if spec.on_off_ratio and not (shows_off or spec.pcm_programming_error or spec.can_drift):
+        reader.note(
+            "on_off_ratio", "it cancels in each pair without mismatch, noise, drift or wires"
+        )
