@@ -127,6 +127,20 @@ class LibrarySpec(Section):
     rank_tolerance: Annotated[Positive, Field(lt=1)] = RANK_TOLERANCE
 
 
+class MappingSpec(Section):
+    """How the columns of a user's table become neurons. `docs/your-data.md` has the rules."""
+
+    names: list[StrictStr] | None = None
+    columns: Array = None
+    offset: Array = 0
+    scale: Array = 1
+    constant: Number | None = None
+    label: Whole | None = None
+    classes: Array = None
+    readout: Annotated[str, one_of("readout", "largest", "sign")] = "largest"
+    image: Annotated[list[Count], Field(min_length=2, max_length=3)] | None = None
+
+
 class NetlistSpec(Section):
     version: Annotated[int, PlainValidator(_version)] = VERSION
     name: StrictStr | None = None
@@ -137,4 +151,5 @@ class NetlistSpec(Section):
     settling_band: Positive | None = None
     tolerance: Annotated[Positive, Field(lt=1)] = 1e-9
     library: LibrarySpec = Field(default_factory=LibrarySpec)
+    mapping: MappingSpec = Field(default_factory=MappingSpec)
     layers: dict[str, LayerSpec]
