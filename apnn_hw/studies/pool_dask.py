@@ -66,7 +66,7 @@ class ClusterWorkers:
         from concurrent.futures import CancelledError
 
         from distributed import KilledWorker, as_completed
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
 
         client, sent, size = self._client, 0, 1
         with warnings.catch_warnings():

@@ -1,0 +1,195 @@
+"""Every combination of some netlist keys' values, simulated, as one table."""
+
+import math
+import pickle
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from apnn_hw import limits
+from apnn_hw.arithmetic import parse_time
+from apnn_hw.engines import simulate
+from apnn_hw.errors import InputError, located, quoted
+from apnn_hw.files import Table, read_table, refuse_overwrite, write_csv
+from apnn_hw.netlist import Netlist
+from apnn_hw.netlist.document import leaves
+from apnn_hw.netlist.overrides import overridden
+from apnn_hw.studies.cost import costs
+from apnn_hw.studies.cost_technology import Technology, TechnologyLike, load_technology
+from apnn_hw.studies.pool import Pool, Progress
+from apnn_hw.studies.summary import metrics
+from apnn_hw.studies.sweep_axes import Axis, Vary, read_axes
+from apnn_hw.studies.sweep_journal import Journal
+
+__all__ = ["Sweep", "refusal", "sweep"]
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A row for each point; the last key varies fastest. A refused point has None for figures."""
+
+    name: str
+    varied: list[str]
+    """The first key of each axis."""
+    columns: dict[str, list[Any]] = field(repr=False)
+    """By name, as `pandas.DataFrame` takes them."""
+    resumed: int
+    """How many rows an interrupted sweep had left."""
+
+    def __len__(self) -> int:
+        return len(self.columns["outcome"])
+
+    def __iter__(self) -> Iterator[Row]:
+        cells = zip(*self.columns.values(), strict=True)
+        return (dict(zip(self.columns, row, strict=True)) for row in cells)
+
+
+def sweep(
+    netlist: Netlist,
+    vary: Vary,
+    stimuli: Any = None,
+    *,
+    until: str | int | None = None,
+    seeds: int = 1,
+    technology: TechnologyLike = None,
+    out: str | PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Sweep:
+    """Simulate every combination of the values in `vary`.
+
+    Args:
+        vary: By key, a list of values or a text such as "s4..s16"; or `KEY=A,B,C` texts.
+        seeds: Repeat each point with this many seeds, counting up from the netlist's.
+        out: A CSV file. If the same sweep was interrupted on its way there, it is resumed.
+        workers: How many local processes; by default one for each core.
+        scheduler: The address of a Dask scheduler, whose workers are used instead.
+    """
+    axes = _axes(netlist, vary, seeds)
+    if isinstance(stimuli, (str, PathLike)):
+        stimuli = read_table(Path(stimuli))
+    with located("until"):
+        until_ps = None if until is None else parse_time(until, netlist.spec.time_unit)
+    grid = _Grid(netlist, axes, stimuli, until_ps, load_technology(technology))
+    path = None if out is None else Path(out)
+    table_file = Path(technology) if isinstance(technology, (str, PathLike)) else None
+    refuse_overwrite([path], [*grid.files, table_file])
+
+    total = math.prod(map(len, axes))
+    with Pool(workers, scheduler) as pool:
+        journal = Journal(path, *grid.fingerprint)
+        columns: dict[str, list[Any]] = {"outcome": [None] * total}
+
+        def enter(index: int, row: Row) -> None:
+            for name, value in row.items():
+                if name not in columns:
+                    columns[name] = [None] * total
+                columns[name][index] = value
+
+        for index, row in journal.earlier():
+            enter(index, row)
+        missing = [index for index, outcome in enumerate(columns["outcome"]) if outcome is None]
+        resumed = total - len(missing)
+        with closing(pool.completed(grid.row, missing)) as finished:
+            for done, (place, row) in enumerate(finished, resumed + 1):
+                journal.add(missing[place], row)
+                enter(missing[place], row)
+                if progress:
+                    progress(done, total)
+
+    messages = columns.pop("message", [None] * total)
+    columns.setdefault("rms_error", [None] * total)
+    columns = grid.labels() | columns | {"message": messages}
+    if path:
+        write_csv(path, columns, zip(*columns.values(), strict=True))
+        journal.remove()
+    return Sweep(netlist.name, [axis.keys[0] for axis in axes], columns, resumed)
+
+
+def _axes(netlist: Netlist, vary: Vary, seeds: int) -> list[Axis]:
+    axes = read_axes(netlist, vary)
+    if type(seeds) is not int or seeds < 1:
+        raise InputError(f"seeds: {quoted(seeds)} is not a count; use 1 or more")
+    limits.SWEEP_POINTS.check(seeds * math.prod(map(len, axes)))
+    if seeds > 1:
+        if any(key.lower() == "seed" for axis in axes for key in axis.keys):
+            raise InputError("the seed is varied already; leave out either that or seeds")
+        axes += read_axes(netlist, {"seed": range(netlist.spec.seed, netlist.spec.seed + seeds)})
+    if not axes:
+        raise InputError("nothing is varied; give a key and its values, as in seed=1,2,3")
+    # A bad value is one row's fault, but a bad key would be every row's.
+    with located(netlist.path):
+        overridden(netlist.document, {k: axis.values[0] for axis in axes for k in axis.keys}, [])
+    return axes
+
+
+def refusal(netlist: Netlist, error: Exception) -> Row:
+    """The row of a point that cannot be simulated."""
+    return {"outcome": "refused", "message": str(error).removeprefix(f"{netlist.path}: ")}
+
+
+@dataclass
+class _Grid:
+    """All that a worker needs to turn a point's number into its row."""
+
+    netlist: Netlist
+    axes: list[Axis]
+    stimuli: Any
+    until_ps: int | None
+    technology: Technology
+    _last: tuple[list[int], Netlist] | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        values = [self.stimuli, *(value for axis in self.axes for value in axis.values)]
+        found = leaves({str(index): value for index, value in enumerate(values)})
+        return self.netlist.files + [value.path for _, value in found if isinstance(value, Table)]
+
+    @property
+    def fingerprint(self) -> tuple[object, ...]:
+        given = self.stimuli
+        stimuli = given.digest if isinstance(given, Table) else pickle.dumps(given)
+        axes = [axis.digest for axis in self.axes]
+        return self.netlist.digest, axes, stimuli, self.until_ps, self.technology.values
+
+    def labels(self) -> dict[str, list[Any]]:
+        places = np.indices(list(map(len, self.axes)), np.int32).reshape(len(self.axes), -1)
+        return {
+            key: [axis.labels[place] for place in own.tolist()]
+            for axis, own in zip(self.axes, places, strict=True)
+            for key in axis.keys
+        }
+
+    def _netlist_at(self, index: int) -> Netlist:
+        """Points that differ only in their seed or chip share one training."""
+        design: dict[str, Any] = {}
+        draws: dict[str, Any] = {}
+        places: list[int] = []
+        for axis in reversed(self.axes):
+            index, place = divmod(index, len(axis))
+            values = dict.fromkeys(axis.keys, axis.values[place])
+            if set(axis.keys) <= {"seed", "chip"}:
+                draws |= values
+            else:
+                design, places = values | design, [*places, place]
+        last = self._last
+        if last is None or last[0] != places:
+            last = self._last = places, self.netlist.set(design)
+            last[1].design  # noqa: B018 (Once it is worked out, `set` hands it on.)
+        return last[1].set(draws) if draws else last[1]
+
+    def row(self, index: int) -> Row:
+        until = None if self.until_ps is None else f"{self.until_ps}ps"
+        try:
+            result = simulate(self._netlist_at(index), self.stimuli, until=until, threads=1)
+            return metrics(result) | costs(result, self.technology)
+        except InputError as error:
+            return refusal(self.netlist, error)
