@@ -1,0 +1,175 @@
+"""The fewest links within an error limit, or the least error within a link budget."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from apnn_hw.errors import InputError, RequirementError
+from apnn_hw.netlist import Netlist
+from apnn_hw.studies.pruner import Pruner
+from apnn_hw.studies.rewiring import count_links
+from apnn_hw.studies.total_error import Errors, Workload, require_number
+
+__all__ = ["Design", "Pruned", "fewest_links", "prune", "pruning_curve", "within_budget"]
+
+
+@dataclass(frozen=True)
+class Design:
+    netlist: Netlist
+    errors: Errors
+
+    @property
+    def links(self) -> int:
+        return count_links(self.netlist.circuit)
+
+
+@dataclass(frozen=True)
+class Pruned:
+    netlist: Netlist
+    report: dict[str, Any]
+    """What `apnn-hw prune --json` prints."""
+
+
+def _design(pruner: Pruner, size: int) -> Design:
+    netlist = pruner.at(size)
+    return Design(netlist, pruner.workload.measure(netlist))
+
+
+def _first(low: int, high: int, passes: Callable[[int], bool], resolution: float = 0) -> int:
+    """A size that passes just above one that fails, given that `low` fails and `high` passes."""
+    while high - low > max(1, resolution * high):
+        middle = (low + high) // 2
+        low, high = (low, middle) if passes(middle) else (middle, high)
+    return high
+
+
+def _ladder(fewest: int, most: int, steps: int) -> list[int]:
+    sizes = np.geomspace(max(min(fewest, most), 1), max(most, 1), steps)
+    return sorted({min(round(size), most) for size in sizes.tolist()})
+
+
+def fewest_links(pruner: Pruner, max_error: float) -> Design:
+    """The smallest design found whose total error stays within the limit on fresh noise."""
+    measured: dict[int, Errors] = {}
+
+    def passes(size: int) -> bool:
+        measured[size] = _design(pruner, size).errors
+        return measured[size].total_error_bound <= max_error
+
+    # From below, since small circuits are quick to try, and larger ones are not always stable.
+    failed, fewest = -1, max(pruner.most // 256, 1)
+    for size in _ladder(fewest, pruner.most, (pruner.most // fewest).bit_length() + 1):
+        if passes(size):
+            size = _first(failed, size, passes, resolution=1 / 500)
+            return Design(pruner.at(size), measured[size])
+        failed = size
+    size = min(measured, key=lambda size: measured[size].total_error_bound)
+    if not measured[size].stable:
+        raise RequirementError(
+            "no pruned circuit is stable; fold it, relax the limits, or check it with `analyze`"
+        )
+    # Rounded up, so that asking for the figure in the message succeeds.
+    best = float(f"{measured[size].total_error_bound * 1.001:.4g}")
+    raise RequirementError(
+        f"no circuit that '{pruner.method}' finds has a total error of {max_error:g} at input noise "
+        f"{pruner.workload.input_noise:g}; it can meet {best:g}, with "
+        f"{count_links(pruner.at(size).circuit):,} links"
+    )
+
+
+def within_budget(pruner: Pruner, links: int) -> Design:
+    """The largest stable design with at most so many links, counting those that cannot go."""
+
+    @cache
+    def count(size: int) -> int:
+        return count_links(pruner.at(size).circuit)
+
+    if count(0) > links:
+        raise RequirementError(
+            f"no circuit has only {links:,} links; it can meet {count(0):,}, its unity links"
+        )
+    size = min(links, pruner.most)
+    if count(size) > links:
+        size = _first(0, size, lambda size: count(size) > links) - 1
+    while not (design := _design(pruner, size)).errors.stable and size:
+        size = size * 15 // 16
+    if not design.errors.stable:
+        raise RequirementError("no pruned circuit is stable: the unity links make a loop")
+    return design
+
+
+def pruning_curve(pruner: Pruner, points: int = 16) -> list[tuple[int, Errors]]:
+    """Links and errors, from one weight for each floating neuron up to all of them."""
+    fewest = 1 if pruner.method == "neurons" else int(pruner.workload.floating.sum())
+    designs = (_design(pruner, size) for size in _ladder(fewest, pruner.most, points))
+    return [(design.links, design.errors) for design in designs]
+
+
+def prune(
+    netlist: Netlist,
+    max_error: float | None = None,
+    input_noise: float = 0.01,
+    *,
+    links: int | None = None,
+    method: str = "surgeon",
+    fold: bool | None = None,
+    fan_in: int | None = None,
+    wire_length: float | None = None,
+    stimuli: Any = None,
+) -> Pruned:
+    """Prune to a limit on total error, to a budget of links, or to both.
+
+    Args:
+        input_noise: The standard deviation of the noise on every clamped neuron.
+        links: The most links in the whole circuit.
+        method: "surgeon", "refit", "magnitude", or "neurons" to drop whole sources.
+        fold: Whether to store the steady state and drop the loop. By default it is done where
+            the clamps are fixed, except by "magnitude".
+        fan_in: The most links into one neuron.
+        wire_length: The longest link, as a Manhattan distance between `positions`.
+        stimuli: What to prune for, in place of the library; or a family of clamp masks.
+    """
+    if max_error is None and links is None and fan_in is None and wire_length is None:
+        raise InputError("there is no limit to prune to; give max_error or links")
+    for name, limit in (("max_error", max_error), ("links", links)):
+        require_number(name, 0 if limit is None else limit, 0)
+    workload = Workload.of(netlist, stimuli, input_noise, netlist.spec.seed)
+    pruner = Pruner(netlist, workload, method, fold=fold, fan_in=fan_in, wire_length=wire_length)
+    if max_error is None:
+        design = within_budget(pruner, netlist.circuit.size**2 if links is None else int(links))
+    else:
+        design = fewest_links(pruner, max_error)
+        if links is not None and design.links > links:
+            raise RequirementError(
+                f"a total error of {max_error:g} needs {design.links:,} links; with {links:,} it "
+                f"can meet {within_budget(pruner, int(links)).errors.total_error_bound:.4g}"
+            )
+    report = {
+        "netlist": netlist.name,
+        "method": pruner.method,
+        "folded": pruner.folds,
+        "input_noise": input_noise,
+        "masks": len(workload.masks),
+        **_figures(design),
+        "before": _figures(Design(netlist, workload.measure(netlist))),
+    }
+    return Pruned(design.netlist, report)
+
+
+def _figures(design: Design) -> dict[str, Any]:
+    circuit = design.netlist.circuit
+    receivers, sources, weights, _ = circuit.link_table()
+    receivers, sources = receivers[weights != 0], sources[weights != 0]
+    positions, floating = np.vstack([k.positions for k in circuit]), circuit.mask("floating")
+    lengths = np.abs(positions[receivers] - positions[sources]).sum(axis=1)
+    return {
+        "links": design.links,
+        "links_per_neuron": float(floating[receivers].sum() / floating.sum()),
+        "largest_fan_in": int(np.bincount(receivers).max(initial=0)),
+        "longest_wire": float(lengths.max(initial=0)),
+        "sources_used": int(np.count_nonzero(~floating[np.unique(sources)])),
+        **asdict(design.errors),
+    }

@@ -1,0 +1,231 @@
+"""From a netlist and a number of weights to a pruned netlist, by each method."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.errors import InputError, choose, located
+from apnn_hw.netlist import Netlist
+from apnn_hw.studies.rewiring import (
+    Changes,
+    edited,
+    fed_states,
+    multiplied_blocks,
+    steady_states,
+    unity_links,
+    unrounded,
+    weight_changes,
+)
+from apnn_hw.studies.total_error import Workload, require_number
+from apnn_hw.theory.pruning import Fit, Surgeon, largest, safe_relaxation, source_order
+
+__all__ = ["METHODS", "Pruner"]
+
+METHODS = ("surgeon", "refit", "magnitude", "neurons")
+
+_LEAST_RIDGE = 1e-10
+_RELAXATIONS_TRIED = 4
+
+
+class Pruner:
+    """Prunes one netlist to any size. What all sizes share is worked out once.
+
+    Args:
+        fold: Whether to store the steady state and drop the loop. By default it is done where
+            the clamps are fixed, except by `magnitude`.
+        fan_in: The most links into one neuron.
+        wire_length: The longest link, as a Manhattan distance between `positions`.
+    """
+
+    def __init__(
+        self,
+        netlist: Netlist,
+        workload: Workload,
+        method: str = "surgeon",
+        *,
+        fold: bool | None = None,
+        fan_in: int | None = None,
+        wire_length: float | None = None,
+    ) -> None:
+        self.netlist, self.workload = netlist, workload
+        self.method = choose(method, METHODS, "method")
+        circuit = self._circuit = unrounded(netlist)
+        self._unity = unity_links(circuit)
+        self._weights = circuit.weight_matrix().toarray()
+        self._rows = np.flatnonzero(circuit.mask("floating"))
+        self._bias = np.concatenate([layer.bias for layer in circuit])
+        with located(netlist.path):
+            if not any(layer.kind == "floating" for layer, _ in multiplied_blocks(circuit)):
+                raise InputError("there is nothing to prune: no floating neuron has a weight")
+            if fold and self._unfoldable:
+                raise InputError(f"it cannot be folded, because {self._unfoldable}; keep the loop")
+        self.folds = not self._unfoldable and (self.method != "magnitude" if fold is None else fold)
+        if self.folds:
+            self._fold()
+        self._allowed = (self._weights != 0) & ~self._unity
+        self._allowed[self._rows] &= workload.free.any(axis=0)[self._rows, None]
+        self._room = np.full(circuit.size, circuit.size)
+        if fan_in is not None:
+            require_number("fan_in", fan_in, 1)
+            wires = np.count_nonzero(self._unity * self._weights, axis=1)
+            self._room = np.maximum(min(int(fan_in), circuit.size) - wires, 0)
+        if wire_length is not None:
+            require_number("wire_length", wire_length, 0)
+            x, y = np.vstack([layer.positions for layer in circuit]).T
+            self._allowed &= abs(x - x[:, None]) + abs(y - y[:, None]) <= wire_length
+        # A hidden neuron is only a feature: it keeps its largest weights, and the rest adapts.
+        hidden = circuit.mask("hidden")
+        scores = np.abs(self._weights[hidden]) * self._allowed[hidden]
+        self._weights[hidden] *= (
+            largest(scores, scores.size, self._room[hidden]) | self._unity[hidden]
+        )
+        self._allowed, self._room = self._allowed[self._rows], self._room[self._rows]
+        self._refits_loop = self.method != "magnitude" and self._has_loop
+        if self._refits_loop:
+            # A neuron that may read itself learns s = s. Its self-link comes from relaxation.
+            self._allowed[np.arange(len(self._rows)), self._rows] = False
+            self._room = np.maximum(self._room - 1, 0)
+        self._columns = np.flatnonzero(self._allowed.any(axis=0))
+        self._allowed = self._allowed[:, self._columns]
+
+    @property
+    def most(self) -> int:
+        """The largest size that `at` has a use for."""
+        if self.method == "neurons":
+            return len(self._columns)
+        return int(np.minimum(self._allowed.sum(axis=1), self._room).sum())
+
+    @cached_property
+    def _unfoldable(self) -> str:
+        circuit, looped = self._circuit, ~self._circuit.feed_forward
+        if self.workload.masks[:, self._rows].any():
+            return "floating neurons are clamped"
+        if self._unity[np.ix_(looped, looped)].any():
+            return "a unity link leaves a floating neuron"
+        read = self._weights.any(axis=0)
+        for layer in circuit:
+            linear = layer.kind == "floating" and not layer.functions.any()
+            if looped[layer.start] and read[layer.span].any() and not linear:
+                return f"layer {layer.name} is not linear"
+            if looped[layer.start] and read[layer.span].any() and self._unity[layer.span].any():
+                return f"a unity link enters layer {layer.name}"
+        loop = np.eye(len(self._rows)) - self._weights[np.ix_(self._rows, self._rows)]
+        return "its steady state is not unique" if np.linalg.cond(loop) > 1e12 else ""
+
+    @property
+    def _has_loop(self) -> bool:
+        return bool(self._allowed[:, self._rows].any())
+
+    def _fold(self) -> None:
+        rows, weights = self._rows, self._weights
+        loop = np.eye(len(rows)) - weights[np.ix_(rows, rows)]
+        weights[np.ix_(rows, rows)] = 0.0
+        steady = np.linalg.solve(loop, np.c_[weights[rows], self._bias[rows]])
+        weights[rows], self._bias[rows] = steady[:, :-1], steady[:, -1]
+
+    @cached_property
+    def _fit(self) -> Fit:
+        """Each floating neuron's target against its sources, as input noise leaves them."""
+        circuit, workload, rows = self._circuit, self.workload, self._rows
+        fed, noise = circuit.feed_forward, workload.input_noise
+        hidden = [k for k in circuit if k.kind == "hidden"]
+        limited = edited(self.netlist, weight_changes(self.netlist, self._weights, hidden))
+        draws = noise * workload.noise(1) if noise and hidden else np.zeros((1, 1, 1))
+        clamps = (workload.clamps + draws).reshape(-1, circuit.size)
+        clean = np.tile(workload.targets, (len(draws), 1))
+        states = np.where(fed, fed_states(limited.design.circuit, clamps), clean)
+        # A function's argument is not in the library, so it stays what it was.
+        curved = np.concatenate([layer.functions != 0 for layer in circuit])[rows]
+        targets = clean[:, rows] - self._bias[rows]
+        if curved.any():
+            ideal = steady_states(circuit, fed_states(circuit, workload.clamps))
+            sums = np.nan_to_num(ideal) @ self._weights[rows].T
+            targets = np.where(curved, np.tile(sums, (len(draws), 1)), targets)
+        targets -= states @ (self._weights * self._unity)[rows].T
+        ports = states[:, self._columns]
+        hessian = ports.T @ ports / len(ports)
+        steps = np.array([layer.state_format.step for layer in circuit])[circuit.layer_of]
+        variances = steps**2 / 12 + noise**2 * (~fed if hidden else 1)
+        ridge = max(layer.ridge for layer in self.netlist.spec.layers.values())
+        ridge /= len(self.netlist.library.ideal) or 1
+        ridge += _LEAST_RIDGE * (hessian.diagonal().max(initial=0) or 1.0)
+        hessian += np.diag(variances[self._columns] + ridge)
+        return Fit(hessian, targets.T @ ports / len(ports))
+
+    @cached_property
+    def _surgeon(self) -> Surgeon:
+        return Surgeon(self._fit, self._allowed, self._room)
+
+    @cached_property
+    def _source_order(self) -> Ints:
+        own = np.count_nonzero(self._weights * ~self._unity, axis=1) * self._circuit.mask("hidden")
+        return source_order(self._fit, self._allowed.sum(axis=0) + own[self._columns])
+
+    def _kept(self, size: int) -> Bools:
+        if self.method == "surgeon":
+            return self._surgeon.kept(size)
+        if self.method == "neurons":
+            chosen = np.isin(np.arange(len(self._columns)), self._source_order[:size])
+            return Surgeon(self._fit, self._allowed & chosen, self._room).kept(self._allowed.size)
+        scores = np.abs(self._weights[np.ix_(self._rows, self._columns)]) * self._allowed
+        return largest(scores, size, self._room)
+
+    def at(self, size: int) -> Netlist:
+        """The netlist with `size` weights into floating neurons, or for `neurons`, sources.
+
+        A loop that is refitted gains self-links if it needs relaxing. Nothing is confirmed yet.
+        """
+        rows, kept = self._rows, self._kept(size)
+        weights, chosen = self._weights.copy(), np.ix_(rows, self._columns)
+        values = weights[chosen] * kept if self.method == "magnitude" else self._fit.weights(kept)
+        weights[rows] *= self._unity[rows]
+        weights[chosen] += values
+        if not self._refits_loop:
+            return self._written(weights, self._bias)
+        plain = np.concatenate([layer.functions == 0 for layer in self._circuit])
+        looped = weights[:, rows].any(axis=1) & plain & ~self._unity.any(axis=1)
+        looped = rows[looped[rows]]
+        theta = safe_relaxation(weights[np.ix_(looped, looped)])
+        for halvings in range(_RELAXATIONS_TRIED):
+            # Stale values need a gentler loop than the spectrum alone says.
+            thetas = np.ones(len(weights))
+            thetas[looped] = theta / 2**halvings
+            netlist = self._written(
+                weights * thetas[:, None] + np.diag(1 - thetas), self._bias * thetas
+            )
+            if math.isfinite(self.workload.forgetting_ps(netlist)):
+                break
+        return netlist
+
+    def _written(self, weights: Floats, bias: Floats) -> Netlist:
+        circuit, layers = self._circuit, []
+        for layer in reversed(circuit.layers):
+            own = weights[layer.span]
+            if layer.kind == "hidden":
+                own *= weights[:, layer.span].any(axis=0)[:, None] | self._unity[layer.span]
+            if layer.kind != "input":
+                layers.append(layer)
+        changes = weight_changes(self.netlist, weights, layers)
+        for layer in layers:
+            if not np.array_equal(bias[layer.span], layer.bias):
+                changes[layer.name, "bias"] = bias[layer.span]
+        return edited(self.netlist, changes | self._refitted_formats(weights))
+
+    def _refitted_formats(self, weights: Floats) -> Changes:
+        """A binary point that was written for the old weights gives way if the new do not fit."""
+        circuit, changes = self.netlist.design.circuit, Changes()
+        for layer, block in multiplied_blocks(circuit):
+            values = weights[layer.span, circuit[block.source].span]
+            ends = zip(block.formats, values.min(axis=1), values.max(axis=1), strict=True)
+            if (
+                any(not f.lowest <= low <= high <= f.highest for f, low, high in ends)
+                and values.any()
+            ):
+                words = [f"s{format.bits}" for format in block.formats]
+                is_list = len(set(block.formats)) > 1
+                changes[layer.name, "from", block.source, "weight_format"] = (
+                    words if is_list else words[0]
+                )
+        return changes

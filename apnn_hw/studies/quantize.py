@@ -1,0 +1,183 @@
+"""The best weights at a given width."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from apnn_hw.arrays import Floats
+from apnn_hw.circuit import Layer
+from apnn_hw.engines.reference import references
+from apnn_hw.engines.stimuli import read_stimuli
+from apnn_hw.errors import InputError, RequirementError, located, quoted
+from apnn_hw.netlist import Netlist
+from apnn_hw.studies.rewiring import (
+    Changes,
+    count_links,
+    edited,
+    fed_states,
+    multiplied_blocks,
+    steady_states,
+    unrounded,
+    weight_changes,
+)
+from apnn_hw.studies.total_error import Workload
+from apnn_hw.theory.pruning import Fit
+from apnn_hw.theory.quantizing import Rounder
+
+__all__ = ["Quantized", "Quantizer", "plainly_rounded", "quantize", "require_bits"]
+
+_LOOP_SCALES = (1, 255 / 256, 63 / 64, 15 / 16, 7 / 8, 3 / 4, 1 / 2, 0)
+_LEAST_NOISE = 1e-4
+"""As a share of the states' size: enough to tell the sources apart where the library does not."""
+_DAMPING = 1e-3
+
+
+def require_bits(name: str, bits: int) -> None:
+    if isinstance(bits, bool) or not isinstance(bits, (int, np.integer)) or not 2 <= bits <= 32:
+        raise InputError(f"{name}: {quoted(bits)} is not a word length; use from 2 to 32")
+
+
+def plainly_rounded(netlist: Netlist, bits: int) -> Netlist:
+    """Each weight rounded by itself, with one binary point for each block."""
+    blocks = multiplied_blocks(netlist.design.circuit)
+    return edited(
+        netlist, {(k.name, "from", b.source, "weight_format"): f"s{bits}" for k, b in blocks}
+    )
+
+
+class Quantizer:
+    """Rounds one netlist's weights to any width. What all widths share is worked out once."""
+
+    def __init__(self, netlist: Netlist, workload: Workload) -> None:
+        self.netlist, self.workload, self.circuit = netlist, workload, unrounded(netlist)
+        if not any(multiplied_blocks(self.circuit)):
+            with located(netlist.path):
+                raise InputError("there are no weights to quantize: every link is a unity link")
+        self._weights = self.circuit.weight_matrix().toarray()
+        size = math.sqrt(np.mean(workload.targets**2)) or 1.0
+        self._noise = max(workload.input_noise, _LEAST_NOISE * size)
+        noise = self._noise * workload.noise(1)
+        self._clamps = (workload.clamps + noise).reshape(-1, self.circuit.size)
+        self._states = steady_states(self.circuit, fed_states(self.circuit, self._clamps))
+        self._states = np.nan_to_num(self._states)
+        self._rounders: dict[str, Rounder] = {}
+
+    def _sources(self, layer: Layer) -> list[Layer]:
+        """In the order of rounding, which starts with the loop."""
+        sources = [self.circuit[block.source] for block in layer.blocks if not block.unity]
+        return sorted(sources, key=lambda source: (self._is_fed(source), -source.start))
+
+    def _is_fed(self, layer: Layer) -> bool:
+        return bool(self.circuit.feed_forward[layer.start])
+
+    def _rounder(self, layer: Layer, states: Floats) -> Rounder:
+        """Aim at the sums that the layer had, though its sources may have been rounded since."""
+        if states is self._states and layer.name in self._rounders:
+            return self._rounders[layer.name]
+        sources = self._sources(layer)
+        columns = np.r_[tuple(source.span for source in sources)]
+        weights, ports = self._weights[layer.span, columns], states[:, columns]
+        hessian = ports.T @ ports / len(ports) + _DAMPING * self._noise**2 * np.eye(len(columns))
+        hessian += 1e-13 * np.diag(np.diag(hessian))
+        block_of = np.repeat(np.arange(len(sources)), [source.size for source in sources])
+        if states is self._states:
+            return self._rounders.setdefault(layer.name, Rounder(weights, hessian, block_of))
+        # Only the sources that have moved make up for it, so the loop stays as it is.
+        lost = (self._states[:, columns] - ports) @ weights.T
+        movable = (weights != 0) & self.circuit.feed_forward[columns]
+        weights = weights + Fit(hessian, lost.T @ ports / len(ports)).weights(movable)
+        return Rounder(weights, hessian, block_of)
+
+    def _rounded(
+        self, netlist: Netlist, rounders: list[tuple[Layer, Rounder]], bits: int, loop_scale: float
+    ) -> Netlist:
+        weights, formats = np.zeros_like(self._weights), Changes()
+        for layer, rounder in rounders:
+            sources = self._sources(layer)
+            scales = [1.0 if self._is_fed(source) else loop_scale for source in sources]
+            rounded = rounder.rounded(bits, np.array(scales))
+            weights[layer.span, np.r_[tuple(source.span for source in sources)]] = rounded.weights
+            for source, points in zip(sources, rounded.fraction_bits.T.tolist(), strict=True):
+                if weights[layer.span, source.span].any():
+                    each = [f"s{bits}f{point}" for point in points]
+                    keys = (layer.name, "from", source.name, "weight_format")
+                    formats[keys] = each if len(set(each)) > 1 else each[0]
+        layers = [layer for layer, _ in rounders]
+        return edited(netlist, weight_changes(netlist, weights, layers) | formats)
+
+    @cached_property
+    def _patience_ps(self) -> float:
+        """A loop that rounding has made much slower also amplifies every error that much more."""
+        return 2 * self.workload.forgetting_ps(plainly_rounded(self.netlist, 32))
+
+    def at(self, bits: int) -> tuple[Netlist, float]:
+        """The netlist, and the factor by which its loop had to be weakened to stay stable."""
+        require_bits("bits", bits)
+        netlist, states = self.netlist, self._states
+        layers = [layer for layer in self.circuit if self._sources(layer)]
+        for layer in filter(self._is_fed, layers):
+            netlist = self._rounded(netlist, [(layer, self._rounder(layer, states))], bits, 1)
+            fed = fed_states(netlist.design.circuit, self._clamps)
+            states = np.where(self.circuit.feed_forward, fed, states)
+        rounders = [(k, self._rounder(k, states)) for k in layers if not self._is_fed(k)]
+        for scale in _LOOP_SCALES:
+            rounded = self._rounded(netlist, rounders, bits, scale)
+            forgetting_ps = self.workload.forgetting_ps(rounded)
+            if math.isfinite(forgetting_ps) and forgetting_ps <= self._patience_ps:
+                return rounded, scale
+        raise RequirementError("the loop of unity links is not stable, whatever the weights")
+
+
+@dataclass(frozen=True)
+class Quantized:
+    netlist: Netlist
+    report: dict[str, Any]
+    """What `apnn-hw quantize --json` prints."""
+
+
+def quantize(
+    netlist: Netlist,
+    bits: int,
+    *,
+    input_noise: float = 0.01,
+    stimuli: Any = None,
+    unseen: Any = None,
+) -> Quantized:
+    """Round the weights so that their errors cancel, and compare that with plain rounding.
+
+    Args:
+        input_noise: The standard deviation of the noise on the noisy inputs.
+        stimuli: What to tune for, in place of the library; or a family of clamp masks.
+        unseen: Inputs to test on. By default each input comes from a stored pattern of its own.
+    """
+    require_bits("bits", bits)
+    noisy = Workload.of(netlist, stimuli, input_noise)
+    best, loop_scale = Quantizer(netlist, replace(noisy, input_noise=0.0)).at(bits)
+    novel = _unseen(netlist, noisy, unseen)
+
+    def errors(rounded: Netlist) -> dict[str, Any]:
+        measured = noisy.measure(rounded)
+        return {
+            "stable": measured.stable,
+            "stored_error": measured.recall_error,
+            "noisy_error": measured.total_error,
+            "unseen_error": novel.measure(rounded).recall_error,
+            "links": count_links(rounded.circuit),
+        }
+
+    report = {"netlist": netlist.name, "bits": bits, "input_noise": input_noise}
+    report |= {"loop_scale": loop_scale, "compensated": errors(best)}
+    return Quantized(best, report | {"plain": errors(plainly_rounded(netlist, bits))})
+
+
+def _unseen(netlist: Netlist, stored: Workload, stimuli: Any) -> Workload:
+    if stimuli is None:
+        shuffled = np.random.default_rng(0).permuted(stored.targets, axis=0)
+        clamps = np.where(np.isnan(stored.clamps), np.nan, shuffled)
+    else:
+        given = read_stimuli(netlist, stimuli)
+        clamps = given.clamps_at(given.last_ps, netlist.circuit.size)
+    return Workload(clamps, references(netlist, clamps), stored.floating)
