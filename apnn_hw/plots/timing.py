@@ -57,7 +57,7 @@ def _chosen(run: Result, neurons: str | list[str] | None) -> Ints:
 
 
 def _evenly(items: Ints, most: int) -> Ints:
-    return items[np.linspace(0, len(items) - 1, min(most, len(items))).astype(int)]
+    return items.take(np.linspace(0, len(items) - 1, min(most, len(items)), dtype=np.int64))
 
 
 def _opening_ps(circuit: Circuit) -> int:
@@ -222,7 +222,7 @@ def raster(result: Result, *, neurons: str | list[str] | None = None, row: int =
         marks = ticks(changes, 0.85, array=sizes, norm=scale, cmap=colours, linewidths=1.6)
         figure.colorbar(marks, label="size of the change", pad=0.02, aspect=30)
     axes.set(xlim=(0, span_ps / unit_ps), ylim=(len(chosen) - 0.5, -0.5), xlabel=f"time ({unit})")
-    rows = MaxNLocator(12, integer=True).tick_values(0, len(chosen)).astype(int)
+    rows = np.array(MaxNLocator(12, integer=True).tick_values(0, len(chosen)), int)
     rows = rows[(rows >= 0) & (rows < len(chosen))]
     axes.set_yticks(rows, [as_text(circuit.names[neuron]) for neuron in chosen[rows]])
     keys = [Line2D([], [], color=c, marker="|", linestyle="") for c in ("#aaaaaa", "#31688e")]

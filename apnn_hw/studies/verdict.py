@@ -1,0 +1,136 @@
+"""Whether a netlist converges under its own clocks and delays, and how much room it has."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from apnn_hw.arithmetic import format_time
+from apnn_hw.circuit import Circuit
+from apnn_hw.netlist import Netlist
+from apnn_hw.studies.clockings import relaxable_layers, relaxed
+from apnn_hw.studies.verdict_failure import write_failure
+from apnn_hw.studies.verdict_loops import Clamping, clamping_of
+from apnn_hw.studies.verdict_rules import TOO_DEAR, VERDICT_WORK, Finding, Method, judge
+from apnn_hw.theory.growth import Budget, OutOfBudget
+
+__all__ = ["timing_analysis", "timing_verdict", "write_failure"]
+
+_MARGIN_WORK = 3e9
+_MOST_PERIODS = 16
+_THETA_RANGE = (2.0**-10, 2.0**20)
+_THETA_RESOLUTION = 1.005
+
+
+def timing_verdict(netlist: Netlist, stimuli: Any = None) -> dict[str, Any]:
+    """`converges`, `diverges` or `unknown`, with the grounds and an error's growth per period.
+
+    It is about the weights as built, and leaves out the rounding and overflow of states. The
+    stimuli say which floating neurons are clamped.
+    """
+    return _keys(judge(netlist.circuit, clamping_of(netlist, stimuli), Budget(VERDICT_WORK)))
+
+
+def timing_analysis(netlist: Netlist, stimuli: Any = None) -> dict[str, Any]:
+    """The verdict, the delay margin and the largest safe relaxation. None is not known."""
+    clamping = clamping_of(netlist, stimuli)
+    found = judge(netlist.circuit, clamping, Budget(VERDICT_WORK))
+    margin_ps, margin_grounds = _delay_margin(netlist.circuit, clamping, found)
+    theta, theta_grounds = _largest_relaxation(netlist, clamping, found)
+    return _keys(found) | {
+        "delay_margin_ps": margin_ps,
+        "delay_margin_grounds": margin_grounds,
+        "largest_safe_relaxation": theta,
+        "relaxation_grounds": theta_grounds,
+    }
+
+
+def _keys(found: Finding) -> dict[str, Any]:
+    return {
+        "timing_verdict": found.verdict,
+        "timing_grounds": found.grounds,
+        "growth_per_period": found.growth,
+    }
+
+
+def _beyond(found: Finding) -> str:
+    if found.grounds.startswith(TOO_DEAR):
+        return "was not computed, being too much work"
+    return "diverges" if found.verdict == "diverges" else "has no proof"
+
+
+def _delay_margin(circuit: Circuit, clamping: Clamping, own: Finding) -> tuple[float | None, str]:
+    """Stability is not monotone in delay, so whole periods are tried in turn before bisecting."""
+    if own.verdict != "converges":
+        return None, "there is no margin unless it converges as it is"
+    budget = Budget(_MARGIN_WORK)
+    if judge(circuit, clamping, budget, Method(rough=True, any_timing=True)).converges:
+        return math.inf, "no delays can break it"
+
+    def trial(extra_ps: int) -> Finding:
+        return judge(circuit, clamping, budget, Method(rough=True, extra_delay_ps=extra_ps))
+
+    safe_ps, period_ps = 0, circuit.cycle_ps
+    while (failure := trial(safe_ps + period_ps)).converges:
+        safe_ps += period_ps
+        if safe_ps == _MOST_PERIODS * period_ps:
+            return safe_ps, f"at least: no more than {_MOST_PERIODS} periods were tried"
+    unsafe_ps = safe_ps + period_ps
+    while unsafe_ps - safe_ps > max(period_ps // 10_000, 1):
+        middle_ps = (safe_ps + unsafe_ps) // 2
+        found = trial(middle_ps)
+        if found.converges:
+            safe_ps = middle_ps
+        elif found.grounds.startswith(TOO_DEAR):
+            break
+        else:
+            unsafe_ps, failure = middle_ps, found
+    if not safe_ps and failure.grounds.startswith(TOO_DEAR):
+        return None, "not computed, being too much work"
+    return safe_ps, f"{format_time(unsafe_ps)} more between neurons {_beyond(failure)}"
+
+
+def _largest_relaxation(
+    netlist: Netlist, clamping: Clamping, own: Finding
+) -> tuple[float | None, str]:
+    """Each θ is trained and quantized afresh, so the answer is one that has been checked."""
+    layers = relaxable_layers(netlist)
+    if not layers:
+        return None, "no layer has a 'projection' link to itself to relax"
+    if not clamping.is_known:
+        return None, "it depends on which neurons are clamped; give a stimulus"
+    circuit, budget = netlist.circuit, Budget(_MARGIN_WORK)
+    rank = max(group.rank for group in netlist.trained)
+    training_work = circuit.links * (60 + rank / 4) + 5e6
+
+    def trial(theta: float) -> Finding:
+        budget.spend(training_work)
+        built = relaxed(netlist, theta).circuit
+        if _saturated_weights(built) > _saturated_weights(circuit):
+            return Finding("unknown", "its weights saturate")
+        return judge(built, clamping, budget, Method(rough=True))
+
+    thetas = {circuit[name].relaxation for name in layers}
+    return _bisected(trial, min(thetas), own if len(thetas) == 1 else None)
+
+
+def _saturated_weights(circuit: Circuit) -> int:
+    return sum(layer.saturated_constants.get("weights", 0) for layer in circuit)
+
+
+def _bisected(
+    trial: Callable[[float], Finding], theta: float, found: Finding | None
+) -> tuple[float | None, str]:
+    safe, unsafe, beyond = 0.0, math.inf, ""
+    while unsafe > safe * _THETA_RESOLUTION and _THETA_RANGE[0] <= theta <= _THETA_RANGE[1]:
+        try:
+            found = found or trial(theta)
+        except OutOfBudget:
+            found = Finding("unknown", TOO_DEAR)
+        if found.converges:
+            safe, beyond = theta, beyond or "no larger θ was tried"
+        else:
+            unsafe, beyond = theta, f"θ = {theta:.4g} {_beyond(found)}"
+            if found.grounds.startswith(TOO_DEAR):
+                break
+        theta, found = float(f"{min(2 * safe or math.inf, (safe + unsafe) / 2):.4g}"), None
+    return (safe, beyond) if safe else (None, f"none was found: {beyond}")
