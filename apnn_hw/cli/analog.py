@@ -1,3 +1,109 @@
+"""`apnn-hw yield`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+import apnn_hw
+from apnn_hw.cli.common import (
+    Json,
+    NetlistPath,
+    Sets,
+    Stimulus,
+    Until,
+    load_netlist,
+    number,
+    progress_bar,
+    show,
+    table,
+)
+
+__all__ = ["commands"]
+
 commands = typer.Typer()
+
+_BUDGET_CHIPS = 25
+
+
+@commands.command("yield")
+def chip_yield(
+    netlist: NetlistPath,
+    chips: Annotated[int, typer.Option(help="How many to manufacture.")] = 100,
+    max_error: Annotated[float, typer.Option(help="The rms error that a chip may have.")] = 0.02,
+    confidence: Annotated[float, typer.Option(help="Of the intervals.")] = 0.95,
+    min_yield: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Exit with 1 unless the lot shows this.")
+    ] = None,
+    budget: Annotated[bool, typer.Option("--budget", help="Also try each effect alone.")] = False,
+    stimulus: Stimulus = None,
+    sets: Sets = None,
+    until: Until = None,
+    out: Annotated[Path | None, typer.Option(metavar="F.csv", help="A row for each chip.")] = None,
+    workers: Annotated[int | None, typer.Option(help="By default, all cores.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Manufacture many chips: how their errors spread, how many are unstable, and the yield."""
+    loaded = load_netlist(netlist, sets, reads=[stimulus], writes=[out])
+    shared: dict[str, Any] = {"until": until, "workers": workers}
+    with progress_bar("chips") as progress:
+        lot = apnn_hw.chip_yield(
+            loaded,
+            stimulus,
+            chips=chips,
+            max_error=max_error,
+            confidence=confidence,
+            progress=progress,
+            **shared,
+        )
+        summary = {"netlist": loaded.name, **lot.summary(), "notes": list(loaded.circuit.notes)}
+        if budget:
+            summary["budget_chips"] = few = min(chips, _BUDGET_CHIPS)
+            summary["budget"] = apnn_hw.error_budget(
+                loaded, stimulus, chips=few, max_error=max_error, progress=progress, **shared
+            )
+    if out:
+        lot.save(out)
+    show(as_json, summary, _text(summary))
+    if min_yield is not None:
+        lot.require(min_yield)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share == share else "-"
+
+
+def _text(summary: dict[str, Any]) -> str:
+    def with_interval(share: str, interval: str) -> str:
+        low, high = map(_percent, summary[interval])
+        return f"{_percent(summary[share])} ({low} to {high} at {summary['confidence'] * 100:g}%)"
+
+    errors = (f"{name} {_error(error)}" for name, error in summary["rms_error"].items())
+    rows = [
+        ("chips", f"{summary['chips']:,}, each allowed an rms error of {summary['max_error']:g}"),
+        ("yield", with_interval("yield", "yield_interval")),
+        ("unstable", with_interval("unstable_share", "unstable_interval")),
+        ("rms error", ", ".join(errors)),
+    ]
+    replays = [(summary["worst_stable_chip"], "the worst stable chip")]
+    replays += [(chip, "the first unstable chip") for chip in summary["unstable_chips"][:1]]
+    rows += [("replay", f"--set chip={n} is {what}") for n, what in replays if n is not None]
+    rows += [("note", note) for note in summary["notes"]]
+    if "budget" not in summary:
+        return table(rows)
+    budget = [("effect alone", "median error", "share", "yield", "unstable", "equivalent bits")] + [
+        (
+            row["effect"],
+            _error(row["rms_error"]),
+            _percent(row["share"]),
+            _percent(row["yield"]),
+            _percent(row["unstable_share"]),
+            number(round(row["equivalent_bits"], 1)),
+        )
+        for row in summary["budget"]
+    ]
+    return f"{table(rows)}\n\nError budget, on {summary['budget_chips']} chips\n{table(budget)}"
+
+
+def _error(error: float) -> str:
+    return "unbounded" if error == float("inf") else f"{error:.3g}"

@@ -58,9 +58,7 @@ def _check_weights(layer: Layer, spec: AnalogSpec, reader: Reader) -> None:
     if spec.full_scale:
         peaks = (float(np.abs(b.weights).max()) for b in layer.blocks if not b.unity)
         if (peak := max(peaks, default=0)) > spec.full_scale:
-            raise reader.refuse(
-                "full_scale", f"a weight of {peak!r} does not fit; use that or more"
-            )
+            reader.note("full_scale", f"it is raised to {peak:.6g}, the largest weight")
     if spec.age_s and not (spec.can_drift or spec.pcm_read_noise):
         reader.note("age_s", "age changes nothing without drift_exponent")
     if (spec.drift_exponent or spec.drift_spread) and not spec.age_s:

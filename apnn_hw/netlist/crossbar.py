@@ -81,7 +81,7 @@ def programmed(nominal: Circuit, layer: Layer, spec: AnalogSpec, chip: Chip) -> 
     weights = np.hstack([block.weights.reshape(block.shape) for block in blocks])
     sources = np.r_[tuple(nominal[block.source].span for block in blocks)]
     draws = _Draws(chip, layer.start + np.arange(layer.size)[:, None], sources)
-    full_scale = spec.full_scale or float(np.abs(weights).max()) or 1.0
+    full_scale = max(spec.full_scale or 0, float(np.abs(weights).max())) or 1.0
     off = devices.off_conductance(full_scale, spec.on_off_ratio)
     on = off + full_scale
     pairs = targets = devices.differential_pairs(weights, off)

@@ -31,7 +31,7 @@ def effective_conductances(cells: Floats, row_ohms: float, column_ohms: float) -
     rows, columns = cells.shape
     WIRES.check(rows + columns)
     hybrid = _tiles(cells[None, ::-1], row_ohms, column_ohms, np.arange(rows + columns))[0]
-    return -hybrid[:rows, rows:][::-1]
+    return np.asarray(-hybrid[:rows, rows:][::-1])
 
 
 def _tiles(cells: Floats, row_ohms: float, column_ohms: float, wanted: Ints) -> Floats:
@@ -68,7 +68,7 @@ def _single_cells(cells: Floats, row_ohms: float, column_ohms: float, wanted: In
 
 
 def _joined(near: Floats, far: Floats, rows: int, wanted: Ints) -> Floats:
-    """Connect the far ends of one tile's rows to the near ends of the next's: a Schur complement."""
+    """Connect one tile's rows to the next's, and eliminate the joints: a Schur complement."""
     first, second = near.shape[1] - rows, far.shape[1] - rows
     inner = np.zeros((len(near), 2 * rows, 2 * rows))
     inner[:, :rows, :rows], inner[:, rows:, rows:] = near[:, first:, first:], far[:, :rows, :rows]

@@ -1,0 +1,75 @@
+"""What a continuous-time deck cannot express, by the netlist key that asks for it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from apnn_hw.arithmetic import Overflow, Rounding
+from apnn_hw.circuit import Layer
+from apnn_hw.errors import InputError, located
+from apnn_hw.netlist import Netlist
+from apnn_hw.netlist.document import Keys
+
+__all__ = ["require_expressible"]
+
+_NOISES = ("read_noise", "absolute_read_noise", "pcm_read_noise", "thermal_noise")
+_UNEVEN_TIMING = ("jitter", "latency_jitter", "skew", "period_spread", "send_threshold")
+
+
+def require_expressible(netlist: Netlist) -> None:
+    """Refuse, naming every key at fault, so that one round of changes is enough."""
+    places, circuit = netlist.reader().places, netlist.circuit
+    faults = [
+        f"{places(('layers', layer.name, *keys))}: {cause}"
+        for layer in circuit.firing_layers
+        for keys, cause in (*_arithmetic(netlist, layer), *_timing(netlist, layer))
+    ]
+    if not faults and not any(k.analog and k.analog.tau_ps for k in circuit.firing_layers):
+        faults = ["layers: none has an integrator; set analog.tau, such as '1us', on one"]
+    if faults:
+        with located(netlist.path):
+            raise InputError("\n  ".join(["SPICE cannot express this netlist.", *faults]))
+
+
+def _arithmetic(netlist: Netlist, layer: Layer) -> Iterator[tuple[Keys, str]]:
+    spec = netlist.spec.layers[layer.name].analog
+    if layer.kind == "floating" and not (layer.analog and layer.analog.tau_ps):
+        yield ("analog", "tau"), "a floating PE needs an integrator; set a time such as '1us'"
+    for key in _NOISES:
+        if spec and getattr(spec, key):
+            yield ("analog", key), "noise that is drawn at each firing; set it to 0"
+    if layer.accumulator_format:
+        yield ("accumulator_format",), "rounding inside a sum; use 'exact'"
+    rounds = layer.state_format.is_fixed or layer.table_format
+    if rounds and layer.rounding != Rounding.HALF_EVEN:
+        yield ("rounding",), "its converters round to nearest; use 'half_even'"
+    if layer.state_format.is_fixed and layer.overflow != Overflow.SATURATE:
+        yield ("overflow",), "its converters saturate; use 'saturate'"
+    if layer.residual_bits:
+        yield ("residual_bits",), "a residual that is carried between firings; set it to 0"
+    for key in ("clamp_relaxation", "box_relaxation"):
+        if getattr(layer, key) != 1:
+            yield (key,), "a step that overshoots; set it to 1"
+
+
+def _timing(netlist: Netlist, layer: Layer) -> Iterator[tuple[Keys, str]]:
+    spec, timing = netlist.spec.layers[layer.name], layer.timing
+    for key in _UNEVEN_TIMING:
+        if _is_set(netlist, getattr(spec, key)):
+            yield (key,), "the deck has no firings for it to move; set it to 0"
+    if timing.trigger == "poisson":
+        yield ("trigger",), "firing at random times; use 'clock'"
+    slack_ps = np.full(layer.size, netlist.circuit.cycle_ps)
+    if timing.trigger != "change":
+        slack_ps = timing.period_ps - timing.latency_ps
+    if slack_ps.min() < 0:
+        yield ("latency",), "a pipeline; keep it within one period"
+    for block in layer.blocks:
+        if block.delay_jitter_ps:
+            yield ("from", block.source, "delay_jitter"), "random delays; set it to 0"
+        if (block.delay_ps > np.maximum(slack_ps, 0)[block.receivers]).any():
+            yield ("from", block.source, "delay"), "stale ports; keep latency + delay in one period"
+
+
+def _is_set(netlist: Netlist, value: object) -> bool:
+    return bool(netlist.reader().time("", value) if isinstance(value, str) else value)

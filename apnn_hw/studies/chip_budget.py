@@ -1,0 +1,103 @@
+"""What each analog effect costs: in error, in yield, and as a fixed-point word length."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from apnn_hw.arithmetic import AutomaticFormat
+from apnn_hw.arrays import Floats
+from apnn_hw.netlist import Netlist
+from apnn_hw.studies.chip_effects import effects_of, with_effects
+from apnn_hw.studies.chips import Trial
+from apnn_hw.studies.pool import Pool, Progress
+
+__all__ = ["WORD_LENGTHS", "budget_rows", "equivalent_bits", "error_budget", "fixed_point_errors"]
+
+WORD_LENGTHS = np.arange(2, 25)
+
+
+def error_budget(
+    netlist: Netlist,
+    stimuli: Any = None,
+    *,
+    chips: int = 25,
+    max_error: float = 0.02,
+    until: str | int | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> list[dict[str, Any]]:
+    """A row for no effect, for each effect alone, and for all together, on the same chips.
+
+    Each has `effect`, the median chip's `rms_error`, `yield`, `unstable_share`, `equivalent_bits`
+    and `share`: the effect's part of the squared error that the effects add, each alone.
+    """
+    trial = Trial.of(netlist, stimuli, until, max_error)
+    with Pool(workers) as pool:
+        curve = fixed_point_errors(netlist, trial, pool)
+        return budget_rows(netlist, trial, pool, curve, chips, progress)
+
+
+def budget_rows(
+    netlist: Netlist,
+    trial: Trial,
+    pool: Pool,
+    fixed_point: Floats,
+    chips: int,
+    progress: Progress | None = None,
+) -> list[dict[str, Any]]:
+    effects = effects_of(netlist)
+    alone = [with_effects(netlist, [effect]) for effect in effects]
+    lots = trial.lots([with_effects(netlist, []), *alone, netlist], chips, pool, progress)
+    errors = np.array([lot.quantile(0.5) for lot in lots])
+    with np.errstate(all="ignore"):
+        added = np.maximum(errors[1:-1] ** 2 - errors[0] ** 2, 0)
+        # Beside an unbounded error, no share means anything.
+        shares = np.r_[np.nan, added / np.where(np.isinf(added.sum()), np.nan, added.sum()), np.nan]
+    return [
+        {
+            "effect": effect,
+            "rms_error": float(error),
+            "share": float(share),
+            "yield": float(lot.passed.mean()),
+            "unstable_share": float(lot.unstable.mean()),
+            "equivalent_bits": equivalent_bits(error, fixed_point),
+        }
+        for effect, lot, error, share in zip(
+            ["none", *effects, "all"], lots, errors, shares, strict=True
+        )
+    ]
+
+
+def fixed_point_errors(netlist: Netlist, trial: Trial, pool: Pool) -> Floats:
+    """The error of the network made digital, with states and weights of each of `WORD_LENGTHS`."""
+    designs = [_digital(netlist, trial, bits) for bits in WORD_LENGTHS.tolist()]
+    return np.array(pool.map(replace(trial, until=None).simulated_error, designs))
+
+
+def _digital(netlist: Netlist, trial: Trial, bits: int) -> Netlist:
+    """Binary points come from the right answers, since there may be no library to give them."""
+    document, word = netlist.ideal.document, AutomaticFormat(signed=True, bits=bits)
+    layers = {}
+    for layer in netlist.circuit:
+        state = word.resolve(trial.reference[:, layer.span], int(layer.kind == "floating"))
+        layers[layer.name] = document["layers"][layer.name] | {"state_format": str(state)}
+    defaults = document["defaults"] | {"weight_format": str(word), "table_format": "float"}
+    return Netlist(document | {"defaults": defaults, "layers": layers}, path=netlist.path)
+
+
+def equivalent_bits(error: float, fixed_point: Floats) -> float:
+    """The word length from which fixed point is always as good; NaN outside `WORD_LENGTHS`.
+
+    Error is not monotone in word length, so each length is judged by the worst from there up.
+    Between lengths, the logarithm of the error is interpolated.
+
+    >>> round(equivalent_bits(2**-7.5, 2.0**-WORD_LENGTHS), 6)
+    7.5
+    """
+    envelope = np.maximum.accumulate(fixed_point[::-1])
+    usable = np.isfinite(envelope) & (envelope > 0)
+    if not (usable.any() and 0 < error < np.inf):
+        return float("nan")
+    lengths = WORD_LENGTHS[::-1][usable]
+    return float(np.interp(np.log(error), np.log(envelope[usable]), lengths, np.nan, np.nan))

@@ -1,0 +1,235 @@
+"""Monte Carlo over manufactured chips: their errors, how many are unstable, and the yield."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.circuit import Circuit
+from apnn_hw.engines import Result, simulate
+from apnn_hw.engines.loop import Fate, is_linear, probe, slopes
+from apnn_hw.engines.stimuli import Stimuli, read_stimuli
+from apnn_hw.errors import InputError, RequirementError, quoted
+from apnn_hw.files import write_csv
+from apnn_hw.limits import Limit
+from apnn_hw.netlist import Netlist
+from apnn_hw.studies.chip_effects import varies_by_chip
+from apnn_hw.studies.chip_loop import is_exact, loops_of
+from apnn_hw.studies.pool import Pool, Progress
+
+__all__ = ["CHIPS", "Lot", "Trial", "chip_yield", "yield_interval"]
+
+CHIPS = Limit(1_000_000, "chips", "use fewer, and start each lot at another `chip`")
+_QUANTILES = {"best": 0.0, "p05": 0.05, "median": 0.5, "p95": 0.95, "worst": 1.0}
+
+
+def yield_interval(passed: int, chips: int, confidence: float) -> tuple[float, float]:
+    """Clopper and Pearson's interval, which holds the true share at least that often.
+
+    >>> [round(end, 4) for end in yield_interval(100, 100, 0.95)]
+    [0.9638, 1.0]
+    """
+    from scipy.special import betaincinv
+
+    tail, failed = (1 - confidence) / 2, chips - passed
+    low = float(betaincinv(passed, failed + 1, tail)) if passed else 0.0
+    return low, float(betaincinv(passed + 1, failed, 1 - tail)) if failed else 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Lot:
+    """Chips of one design. Arrays have an entry for each."""
+
+    chip: Ints
+    """Its number: `netlist.set({"chip": number})` is that chip."""
+    rms_error: Floats
+    """Over all runs; infinite if the chip is unstable."""
+    unstable: Bools
+    max_error: float
+    confidence: float = 0.95
+
+    def __len__(self) -> int:
+        return len(self.chip)
+
+    @property
+    def passed(self) -> Bools:
+        return np.asarray(self.rms_error <= self.max_error)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Where the design's true yield lies."""
+        return yield_interval(int(self.passed.sum()), len(self), self.confidence)
+
+    def quantile(self, share: float) -> float:
+        """The error of the chip that this share of the lot is as good as."""
+        return float(np.quantile(self.rms_error, share, method="inverted_cdf"))
+
+    def summary(self) -> dict[str, Any]:
+        """What `apnn-hw yield --json` prints."""
+        passed, unstable = int(self.passed.sum()), int(self.unstable.sum())
+        stable = np.flatnonzero(~self.unstable)
+        worst = stable[self.rms_error[stable].argmax()] if len(stable) else None
+        return {
+            "chips": len(self),
+            "max_error": self.max_error,
+            "confidence": self.confidence,
+            "passed": passed,
+            "yield": passed / len(self),
+            "yield_interval": self.interval,
+            "unstable": unstable,
+            "unstable_share": unstable / len(self),
+            "unstable_interval": yield_interval(unstable, len(self), self.confidence),
+            "rms_error": {name: self.quantile(share) for name, share in _QUANTILES.items()},
+            "worst_stable_chip": None if worst is None else int(self.chip[worst]),
+            "worst_stable_rms_error": None if worst is None else float(self.rms_error[worst]),
+            "unstable_chips": self.chip[self.unstable].tolist(),
+        }
+
+    def require(self, min_yield: float) -> None:
+        """Raise `RequirementError` unless the whole confidence interval reaches `min_yield`."""
+        if not self.interval[0] >= min_yield:
+            near = self.passed.mean() >= min_yield
+            raise RequirementError(
+                f"{self.passed.sum():,} of {len(self):,} chips pass, which shows a yield of "
+                f"{self.interval[0]:.1%} and not {min_yield:.1%}; "
+                + ("try more chips" if near else "reduce the effects, or allow more error")
+            )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a CSV file with a row for each chip."""
+        rows = zip(self.chip, self.rms_error, self.unstable * 1, self.passed * 1, strict=True)
+        write_csv(str(path), ["chip", "rms_error", "unstable", "passed"], rows)
+
+
+def _require_between(name: str, value: Any, above: float, below: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not above < float(value) < below:
+        upper = f" and below {below}" if below < math.inf else ""
+        raise InputError(
+            f"{name}: {quoted(value)} is not allowed; use a number above {above}{upper}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """What every chip is put through. The right answers are worked out once, for all of them."""
+
+    stimuli: Stimuli
+    until: str | int | None
+    clamps: Floats
+    """Each neuron's stimulus at the end of each run; NaN where its switch is open."""
+    reference: Floats
+    max_error: float
+
+    @classmethod
+    def of(
+        cls, netlist: Netlist, stimuli: Any, until: str | int | None, max_error: float
+    ) -> "Trial":
+        _require_between("max_error", max_error, 0, math.inf)
+        runs = read_stimuli(netlist, stimuli)
+        result = simulate(
+            netlist, runs, until=f"{runs.last_ps.max()}ps" if until is None else until
+        )
+        if np.isnan(result.reference).any():
+            raise InputError(
+                "the ideal network does not settle on these stimuli, so a chip has no right "
+                "answer; look at it with `apnn-hw run`"
+            )
+        return cls(runs, until, result.clamps, result.reference, max_error)
+
+    def run(self, netlist: Netlist) -> tuple[float, bool]:
+        """One chip's error, and whether it is unstable."""
+        circuit = netlist.circuit
+        loops = loops_of(circuit, ~np.isnan(self.clamps)) or []
+        verdicts = {loop.is_stable for loop in loops}
+        if False in verdicts:
+            return math.inf, True
+        if verdicts == {True} and self.until is None and is_exact(circuit):
+            states = self._fed_forward(netlist)
+            for loop in loops:
+                loop.settle(states)
+            return self._error(circuit, states), False
+        result = simulate(netlist, self.stimuli, until=self.until, threads=1)
+        if verdicts != {True} and _is_unstable(result):
+            return math.inf, True
+        return self._error(circuit, result.states), False
+
+    def simulated_error(self, netlist: Netlist) -> float:
+        """The error where the runs end, whether or not the loop is stable."""
+        result = simulate(netlist, self.stimuli, until=self.until, threads=1)
+        return self._error(netlist.circuit, result.states)
+
+    def _fed_forward(self, netlist: Netlist) -> Floats:
+        """States in which the clamped and hidden neurons have their final values."""
+        circuit = netlist.circuit
+        if not (hidden := sum(layer.kind == "hidden" for layer in circuit)):
+            return np.hstack([k.state_format.convert(self.clamps[:, k.span]) for k in circuit])
+        fed_ps = int(self.stimuli.last_ps.max()) + circuit.start_ps + hidden * circuit.quiet_ps
+        return simulate(netlist, self.stimuli, until=f"{fed_ps}ps", threads=1).states.copy()
+
+    def _error(self, circuit: Circuit, states: Floats) -> float:
+        """As `apnn-hw run` gives it: over each run's free neurons, and then over the runs."""
+        free = np.isnan(self.clamps) & circuit.mask("floating")
+        with np.errstate(all="ignore"):
+            squares = np.where(free, states - self.reference, 0.0) ** 2
+            error = math.sqrt(np.mean(squares.sum(axis=1) / np.maximum(free.sum(axis=1), 1)))
+        return math.inf if math.isnan(error) else error
+
+    def lots(
+        self, netlists: Sequence[Netlist], chips: int, pool: Pool, progress: Progress | None = None
+    ) -> list[Lot]:
+        """The same chip numbers for each netlist, counted up from the first one's `chip`."""
+        if isinstance(chips, bool) or not isinstance(chips, (int, np.integer)) or chips < 1:
+            raise InputError(f"chips: {quoted(chips)} is not a count; use 1 or more")
+        CHIPS.check(chips * len(netlists))
+        numbers = [netlists[0].spec.chip + index for index in range(chips)]
+        counts = [chips if varies_by_chip(netlist) else 1 for netlist in netlists]
+        tasks = [(index, chip) for index, count in enumerate(counts) for chip in numbers[:count]]
+        answers = np.array(pool.map(partial(_run_chip, self, list(netlists)), tasks, progress))
+        tables = (np.resize(own, (chips, 2)) for own in np.split(answers, np.cumsum(counts)[:-1]))
+        return [Lot(np.array(numbers), own[:, 0], own[:, 1] > 0, self.max_error) for own in tables]
+
+
+def _run_chip(trial: Trial, netlists: list[Netlist], task: tuple[int, int]) -> tuple[float, bool]:
+    index, chip = task
+    netlists[index].design  # noqa: B018 (Trained once in each worker, and shared by its chips.)
+    return trial.run(netlists[index].set({"chip": chip}))
+
+
+def _is_unstable(result: Result) -> bool:
+    """Converters can hide a growing error for a while, so an unsettled run's loop is probed."""
+    circuit, outcome = result.circuit, result.outcome
+    if (outcome == "diverged").any():
+        return True
+    rounds = any(k.state_format.is_fixed for k in circuit if not circuit.feed_forward[k.start])
+    if (outcome == "settled").all() or not (rounds and is_linear(circuit)):
+        return False
+    clamped = np.unique(~np.isnan(result.clamps[outcome != "settled"]), axis=0)
+    loop = probe(circuit, slopes(circuit, result.states[:1])[0], clamped, threads=1)
+    return bool((loop.fate == Fate.UNSTABLE).any())
+
+
+def chip_yield(
+    netlist: Netlist,
+    stimuli: Any = None,
+    *,
+    chips: int = 100,
+    max_error: float = 0.02,
+    confidence: float = 0.95,
+    until: str | int | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Lot:
+    """Manufacture chips, numbered up from the netlist's `chip`, and run the stimuli on each.
+
+    A chip passes if it is stable, and its rms error over all runs is at most `max_error`.
+    """
+    _require_between("confidence", confidence, 0, 1)
+    with Pool(workers) as pool:
+        (lot,) = Trial.of(netlist, stimuli, until, max_error).lots([netlist], chips, pool, progress)
+    return replace(lot, confidence=confidence)
