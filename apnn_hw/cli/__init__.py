@@ -2,14 +2,21 @@
 
 import io
 import os
+import signal
+import socket
 import sys
+import threading
+import time
 
 import typer
 
 from apnn_hw.cli import analog, design, explore, export, plot, run, studies
 from apnn_hw.errors import InputError, RequirementError
 
-__all__ = ["app", "main"]
+__all__ = ["app", "main", "run_command"]
+
+_GRACE_S = 1.5
+"""How long a command may take to tidy up after Ctrl-C."""
 
 app = typer.Typer(
     help="Simulate alternating projection neural network hardware, to the bit and the picosecond.",
@@ -23,7 +30,29 @@ for _group in (run, design, plot, studies, analog, explore, export):
     app.add_typer(_group.commands)
 
 
+def _leave_soon_after_interrupt() -> None:
+    """Python sees Ctrl-C only between calls, and one LAPACK or LLVM call may take minutes."""
+    receiver, sender = socket.socketpair()
+    sender.setblocking(False)
+    signal.set_wakeup_fd(sender.fileno())
+
+    def watch() -> None:
+        with receiver, sender:
+            while signal.SIGINT not in receiver.recv(64):
+                pass
+            time.sleep(_GRACE_S)
+            os._exit(130)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def main() -> None:
+    """The installed command."""
+    _leave_soon_after_interrupt()
+    run_command()
+
+
+def run_command() -> None:
     """Bad input exits with 2, a missed requirement with 1, and Ctrl-C with 130."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

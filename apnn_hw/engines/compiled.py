@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,7 +19,10 @@ from apnn_hw.engines.lockstep import shares_schedule
 from apnn_hw.engines.query import Answer, Engine, Query
 from apnn_hw.engines.wiring import Wiring
 
-__all__ = ["CompiledEngine", "usable_cores"]
+__all__ = ["DEFAULT_THREADS", "CompiledEngine", "usable_cores"]
+
+DEFAULT_THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
+"""Where a call names no thread count. A pool of workers sets it, so as not to crowd the cores."""
 
 _WIRINGS: WeakKeyDictionary[Circuit, dict[Any, Wiring]] = WeakKeyDictionary()
 _WIRINGS_KEPT = 4
@@ -106,4 +110,4 @@ class CompiledEngine(Engine):
         work = tiles * cycles * (self.circuit.links + 32 * self.circuit.size)
         if self.threads is None and work < _WORK_WORTH_A_THREAD:
             return 1
-        return min(self.threads or usable_cores(), tiles)
+        return min(self.threads or DEFAULT_THREADS.get() or usable_cores(), tiles)

@@ -91,13 +91,18 @@ class Judge:
     def ending(self, answer: Answer) -> Ending:
         return self._judge(answer)[0]
 
+    def at_rest(self, answer: Answer) -> Bools:
+        """Which runs can never change again."""
+        stimulus_is_over = answer.query.horizon_ps >= answer.query.stimuli.last_ps
+        return np.asarray((answer.restless == 0) & stimulus_is_over & (not self.circuit.is_noisy))
+
     def _judge(self, answer: Answer) -> tuple[Ending, Floats]:
         """The ending so far, and for how long it is worth running each run: 0 if it is over."""
         circuit, stimuli, horizon_ps = self.circuit, answer.query.stimuli, answer.query.horizon_ps
         states, runs = answer.states[:, -1], len(stimuli)
         elapsed_ps = horizon_ps - self._start_ps(stimuli)
         stimulus_is_over = horizon_ps >= stimuli.last_ps
-        at_rest = (answer.restless == 0) & stimulus_is_over & (not circuit.is_noisy)
+        at_rest = self.at_rest(answer)
         clamps = stimuli.clamps_at(horizon_ps, circuit.size)
         at_rails = self._at_rails(states, np.isnan(clamps), answer.swing)
         loop = self._probe(states, ~np.isnan(clamps), ~at_rest | at_rails | self._inexact)

@@ -92,12 +92,21 @@ class Result:
         """`until` if it was given, and otherwise when the outcome was known."""
         if self.until_ps is not None:
             return np.full(len(self), self.until_ps)
-        ending, circuit = self._ending, self.circuit
-        active_ps = np.maximum(ending.last_change_ps, self.stimuli.last_ps)
-        quiet_ps = np.maximum(active_ps, circuit.start_ps) + min(
-            circuit.quiet_ps, limits.TIME_PS.most
+        return self._active_until_ps
+
+    @cached_property
+    def _active_until_ps(self) -> Ints:
+        """The horizon; or, for a run at rest, when every PE had fired on its final ports."""
+        first, circuit = self._first, self.circuit
+        if isinstance(first, Ending):
+            horizon_ps, at_rest = first.horizon_ps, first.at_rest
+        else:
+            horizon_ps, at_rest = first.query.horizon_ps, self._judge.at_rest(first)
+        active_ps = np.maximum(
+            np.maximum(self.last_change_ps, self.stimuli.last_ps), circuit.start_ps
         )
-        return np.where(ending.at_rest, np.minimum(quiet_ps, ending.horizon_ps), ending.horizon_ps)
+        quiet_ps = active_ps + min(circuit.quiet_ps, limits.TIME_PS.most)
+        return np.where(at_rest, np.minimum(quiet_ps, horizon_ps), horizon_ps)
 
     @property
     def cycle_period_ps(self) -> Ints:
@@ -186,10 +195,10 @@ class Result:
 
     @cached_property
     def _counted(self) -> Answer:
-        return self._engine.observe(Query(self.stimuli, self.end_ps, counting=True))
+        return self._engine.observe(Query(self.stimuli, self._active_until_ps, counting=True))
 
     def activity(self, until_ps: Ints | int | None = None) -> Activity:
-        """Counts up to a time for each run, which by default is its end."""
+        """Counts up to a time for each run: by default its end, or until it came to rest."""
         if until_ps is None:
             answer = self._counted
         else:
