@@ -93,7 +93,7 @@ def exact_netlist(seed, runs=3):
     dice, layers, sizes = Dice(seed), {}, {}
     kinds = {"x": "input"} if dice.chance(0.85) else {}
     kinds |= {name: "hidden" for name in "gh" if kinds and dice.chance(0.3)}
-    kinds |= {name: "floating" for name in dice.pick("y", "y", "yz")}
+    kinds |= dict.fromkeys(dice.pick("y", "y", "yz"), "floating")
     sizes = {name: dice.whole(1, dice.pick(3, 4, 10)) for name in kinds}
     for name, kind in kinds.items():
         sources = sizes if kind == "floating" else {n: sizes[n] for n in layers}

@@ -35,8 +35,26 @@ WORDS = st.sampled_from(
     ]
 )
 KEYS = st.sampled_from(
-    [*LAYER_DEFAULTS, *LINK_DEFAULTS, "kind", "size", "function", "bias", "box", "trigger"]
-    + ["combine", "weights", "from", "uniform", "per_distance", "x", "y", "h", "tau", "rails"]
+    [
+        *LAYER_DEFAULTS,
+        *LINK_DEFAULTS,
+        "kind",
+        "size",
+        "function",
+        "bias",
+        "box",
+        "trigger",
+        "combine",
+        "weights",
+        "from",
+        "uniform",
+        "per_distance",
+        "x",
+        "y",
+        "h",
+        "tau",
+        "rails",
+    ]
 )
 NUMBERS = st.integers(-2, 4) | st.sampled_from([0.5, 1.5, 1e99, -1e99, 1e-300, 2**63, 10**400])
 SCALARS = WORDS | NUMBERS | st.floats() | st.booleans() | st.dates() | FORMATS | TIMES
@@ -50,12 +68,37 @@ VALUES = (
     )
 )
 TABLES = st.sampled_from(
-    ["defaults", "layers.x", "layers.h", "layers.y", "layers.*", "layers.y.from.y", "layers"]
-    + ["layers.h.from.x", "layers.y.from", "layers.y.analog", "defaults.delay"]
+    [
+        "defaults",
+        "layers.x",
+        "layers.h",
+        "layers.y",
+        "layers.*",
+        "layers.y.from.y",
+        "layers",
+        "layers.h.from.x",
+        "layers.y.from",
+        "layers.y.analog",
+        "defaults.delay",
+    ]
 )
 PATHS = st.builds("{}.{}".format, TABLES, KEYS) | st.sampled_from(
-    ["version", "seed", "chip", "name", "stimulus", "time_unit", "tolerance", "settling_band"]
-    + ["library", "library.patterns", "library.basis", "defaults", "layers", "layers.y.analog"]
+    [
+        "version",
+        "seed",
+        "chip",
+        "name",
+        "stimulus",
+        "time_unit",
+        "tolerance",
+        "settling_band",
+        "library",
+        "library.patterns",
+        "library.basis",
+        "defaults",
+        "layers",
+        "layers.y.analog",
+    ]
 )
 
 

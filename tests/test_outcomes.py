@@ -163,3 +163,11 @@ def test_an_attached_process_drives_and_watches(engine):
     assert seen == [(0, 31_000, 1.75)]
     assert_array_equal(trace.time_ps, [11_000, 21_000, 31_000, 31_001, 81_000, 91_000])
     assert_array_equal(trace.value, [1, 1.5, 1.75, -1, 0.5, 1.25])
+
+
+@pytest.mark.parametrize("key", ["from.y.delay", "latency", "phase"])
+def test_a_time_of_billions_of_periods_is_not_waited_for(key):
+    slow = {"kind": "floating", "size": 1, "from": {"y": {"weights": [[1]]}}}
+    netlist = loop(0.5, overrides=FIXED).set({"layers.z": slow, f"layers.z.{key}": "900s"})
+    result = run(netlist, until="100ns")
+    assert (result.outcome[0], result.state["z"][0, 0]) == ("timeout", 0)

@@ -39,7 +39,7 @@ def test_a_stopped_command_leaves_the_old_file(stop, tmp_path):
 
 
 def test_ctrl_c_gets_into_a_compiled_kernel():
-    """The run would take hours. The signal comes from a timer, well after the kernel has started."""
+    """The run would take hours. A timer sends the signal once the kernel has started."""
     netlist = apnn_hw.load(NETLISTS / "crops.toml", ["defaults.relaxation=1.9"])
     apnn_hw.simulate(netlist, until="20ns")
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -107,7 +107,7 @@ def hollow_array(path, shape):
         (["run", XOR, "--stimulus", "runs.npy"], "runs"),
         (["run", XOR, "--stimulus", "values.npy"], "values"),
         (["run", XOR, "--stimulus", "huge.csv"], "bytes"),
-        (["sweep", XOR, "--vary", "seed=1:1000001", "--out", "s.csv"], "sweep points"),
+        (["sweep", XOR, "--vary", "seed=1..1000001", "--out", "s.csv"], "sweep points"),
     ],
 )
 def test_a_job_past_a_limit_is_refused_in_little_memory_and_time(arguments, limit, tmp_path):

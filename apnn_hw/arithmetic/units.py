@@ -3,7 +3,9 @@
 import math
 import re
 from fractions import Fraction
-from numbers import Real
+from typing import Any
+
+import numpy as np
 
 from apnn_hw import limits
 from apnn_hw.errors import InputError, choose, quoted
@@ -20,7 +22,9 @@ __all__ = [
 NEVER = 2**61
 """A time after all others."""
 
-_UNIT_PS = {"s": 10**12, "ms": 10**9, "us": 10**6, "ns": 10**3, "ps": 1, "fs": Fraction(1, 1000)}
+_UNIT_PS = {
+    unit: Fraction(1000) ** (4 - n) for n, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs"))
+}
 _UNIT_HZ = {"Hz": 1, "kHz": 10**3, "MHz": 10**6, "GHz": 10**9}
 _QUANTITY = re.compile(
     r"([+-]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][+-]?\d{1,3})?)\s*([^\W\d_]*)"
@@ -37,10 +41,11 @@ def parse_time_unit(word: object) -> str:
     return _unit(word, list(_UNIT_PS))
 
 
-def exact_time(value: object, bare_unit: str | None = None, *, period: bool = False) -> Fraction:
+def exact_time(value: Any, bare_unit: str | None = None, *, period: bool = False) -> Fraction:
     """A time in picoseconds, before rounding. A period may also be given as a frequency."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e30
-    text = format(value, ".15g" if isinstance(value, float) else "") if is_number else value
+    is_number = isinstance(value, (int, float, np.integer, np.floating))
+    is_number = is_number and not isinstance(value, bool) and abs(value) < 1e30
+    text = format(value, ".15g") if is_number else value
     match = _QUANTITY.fullmatch(text.strip()) if isinstance(text, str) else None
     if not match:
         raise InputError(f"{quoted(value)} is not a time; write one such as '2.5ns'")

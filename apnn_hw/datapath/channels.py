@@ -82,7 +82,8 @@ def _in_parts(layer: Layer, receivers: Ints, weights: Floats, formats: list[Form
     steps = _for_each_link(layer, [format.step for format in formats])
     reach = _for_each_link(layer, [largest_code(format) for format in formats])
     per_code, bias = weights * steps, layer.bias
-    parts, starts = [], []
+    parts: list[Floats] = []
+    starts: list[Floats] = []
     any_order = layer.state_format.is_fixed or not bias.any()
     while per_code.any() or bias.any() or not parts:
         bound = np.bincount(receivers, np.abs(per_code) * reach, layer.size) + np.abs(bias)
@@ -131,7 +132,7 @@ def _product(layer: Layer, receivers: Ints, formats: list[Format], fixed: bool) 
     digits = int(bits.max()) // PRODUCT_DIGIT_BITS + 2
     starts = np.zeros((digits, layer.size))
     starts[-1] = 1.0
-    steps = 2.0 ** -np.bincount(receivers, fraction_bits, layer.size)
+    steps = np.asarray(2.0 ** -np.bincount(receivers, fraction_bits, layer.size), float)
     return Channels(
         Accumulator.PRODUCT, 2.0 ** fraction_bits[None], starts, digits, product_steps=steps
     )

@@ -46,7 +46,7 @@ def _indices(values: Any) -> Any:
     return ir.VectorType(_I32, len(values))(values)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def add_products(
     typing: Any, out: Any, start: Any, weights: Any, values: Any, rows: Any, ports: Any
 ) -> Any:
@@ -75,7 +75,7 @@ def add_products(
     return types.none(out, start, weights, values, rows, types.int64), emit
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def pack_pair(typing: Any, panel: Any, pair: Any, even: Any, odd: Any) -> Any:
     """Store two ports' codes side by side, as 16-bit integers."""
     words = ir.VectorType(_I32, panel.width)
@@ -89,7 +89,7 @@ def pack_pair(typing: Any, panel: Any, pair: Any, even: Any, odd: Any) -> Any:
     return types.none(panel, types.int64, even, odd), emit if panel.width > 1 else _unused
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def pack_word(typing: Any, panel: Any, word: Any, code: Any) -> Any:
     """Store one port's codes as 32-bit integers."""
     words = vector_of(_I32, panel.width)
@@ -111,7 +111,7 @@ def _multiply_pairs(builder: Any, codes: Any, weights: Any) -> Any:
     return builder.add(*(builder.shuffle_vector(products, products, half) for half in (even, odd)))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def add_integer_products(
     typing: Any, out: Any, start: Any, operands: Any, scales: Any, paired: Any
 ) -> Any:

@@ -45,7 +45,7 @@ def _announce_compiling() -> None:
     _log.warning("Compiling the simulator for this CPU. This takes under a minute, and is kept.")
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
+class _Cache(FunctionCache):
     """Numba's cache, which alone would miss an edit to a function in another file."""
 
     digest = _source_digest()

@@ -36,7 +36,7 @@ Lanes: TypeAlias = Any
 _DOUBLE, _BIT, _I32 = ir.DoubleType(), ir.IntType(1), ir.IntType(32)
 
 
-class LanesType(types.Type):  # type: ignore[misc]
+class LanesType(types.Type):
     """Numba's type for `width` doubles, or for the mask that comparing them gives."""
 
     def __init__(self, width: int, *, mask: bool = False) -> None:
@@ -61,7 +61,7 @@ def _width(value: Any) -> int:
 
 
 @register_model(LanesType)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: LanesType) -> None:
         super().__init__(manager, lanes, vector_of(_BIT if lanes.mask else _DOUBLE, lanes.width))
 
@@ -85,7 +85,7 @@ def _spread_scalar(context: Any, builder: Any, source: Any, lanes: LanesType, va
 def _define(function: Any, takes: str, gives: str, emit: Callable[..., Any]) -> None:
     """Teach Numba a function of lanes. Types are spelt L for lanes, M for a mask, B for a bool."""
 
-    class Template(AbstractTemplate):  # type: ignore[misc]
+    class Template(AbstractTemplate):
         key = function
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
@@ -165,7 +165,7 @@ def differing_bits(x: Lanes, y: Lanes, within: Lanes) -> Lanes:
     """How many of the bits set in `within` differ between two whole codes."""
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def spread(typing: Any, value: Any, like: Any) -> Any:
     """A scalar in as many lanes as `like` has."""
     lanes = LanesType(like.width, mask=isinstance(value, types.Boolean))

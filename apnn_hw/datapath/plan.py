@@ -88,7 +88,7 @@ class Plan:
     def datapath(self, value_rows: int, port_rows: Ints) -> Datapath:
         """Working memory for one thread."""
         neurons, layers = self._neurons, self.layers
-        rows = {
+        rows: dict[str, Any] = {
             "values": value_rows,
             "clamps": neurons,
             "nodes": neurons * layers["analog"].any(),

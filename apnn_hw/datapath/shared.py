@@ -73,29 +73,27 @@ def _address(array: Any) -> int:
     return int(array.ctypes.data)
 
 
-@cache
-def _fields(kind: type) -> dict[str, tuple[int, Any]]:
-    """Each field's slot, and its dtype, "lanes", `int`, `float` or `Shared` class."""
-    hints = get_type_hints(kind, include_extras=True)
-    kinds = {name: (get_args(hint) or [hint])[-1] for name, hint in hints.items()}
-    del kinds["_slots"]
-    return {name: (slot, kind) for slot, (name, kind) in enumerate(kinds.items())}
-
-
 class Shared:
     """Base of the shared structures. `width` is the number of lanes in each of its `Rows`."""
 
     _slots: ClassVar[Any]
+    _fields: ClassVar[dict[str, tuple[int, Any]]]
+    """Each field's slot, and its dtype, "lanes", `int`, `float` or `Shared` class."""
+
+    def __init_subclass__(cls) -> None:
+        hints = get_type_hints(cls, include_extras=True).items()
+        kinds = [(name, (get_args(hint) or [hint])[-1]) for name, hint in hints if name[0] != "_"]
+        cls._fields = {name: (slot, kind) for slot, (name, kind) in enumerate(kinds)}
 
     def __init__(self, width: int, **values: Any) -> None:
-        slots = np.zeros(len(_fields(type(self))), np.int64)
+        slots = np.zeros(len(self._fields), np.int64)
         vars(self).update(
             _slots=slots, _address=_address(slots), _numba_type_=_shared_type(type(self), width)
         )
         self.update(**values)
 
     def update(self, **values: Any) -> None:
-        fields, slots, held = _fields(type(self)), self._slots, vars(self)
+        fields, slots, held = self._fields, self._slots, vars(self)
         for name, value in values.items():
             slot, kind = fields[name]
             if kind is int:
@@ -117,7 +115,7 @@ class Shared:
         self.update(**{name: value})
 
     def __getattr__(self, name: str) -> Any:
-        slot, kind = _fields(type(self)).get(name, (0, None))
+        slot, kind = self._fields.get(name, (0, None))
         if kind is int or kind is float:
             return self._slots.view(kind)[slot].item()
         raise AttributeError(name)
@@ -134,13 +132,13 @@ class Shared:
         return twin
 
 
-class _SharedType(types.Type):  # type: ignore[misc]
+class _SharedType(types.Type):
     def __init__(self, kind: type[Shared], width: int) -> None:
         self.kind, self.width = kind, width
         super().__init__(f"{kind.__name__}{width}")
 
     def field(self, name: str) -> tuple[int, Any]:
-        slot, kind = _fields(self.kind)[name]
+        slot, kind = self.kind._fields[name]
         if isinstance(kind, str):
             return slot, _PointerType(LanesType(self.width))
         if isinstance(kind, np.dtype):
@@ -150,10 +148,10 @@ class _SharedType(types.Type):  # type: ignore[misc]
         return slot, from_dtype(np.dtype(kind))
 
 
-_shared_type = cache(_SharedType)
+_shared_type: Any = cache(_SharedType)
 
 
-class _PointerType(types.Type):  # type: ignore[misc]
+class _PointerType(types.Type):
     def __init__(self, element: Any) -> None:
         self.element = element
         self.width = getattr(element, "width", 1)
@@ -178,11 +176,11 @@ def _unbox(kind: _SharedType, value: Any, c: Any) -> Any:
 
 
 @infer_getattr
-class _FieldTyping(AttributeTemplate):  # type: ignore[misc]
+class _FieldTyping(AttributeTemplate):
     key = _SharedType
 
     def generic_resolve(self, shared: _SharedType, name: str) -> Any:
-        return shared.field(name)[1] if name in _fields(shared.kind) else None
+        return shared.field(name)[1] if name in shared.kind._fields else None
 
 
 def element_pointer(builder: Any, base: Any, element: Any, index: Any) -> Any:
@@ -207,7 +205,7 @@ def _set_field(context: Any, builder: Any, call: Any, arguments: Any, name: str)
     builder.store(value, element_pointer(builder, arguments[0], value.type, _WORD(slot)))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _read(typing: Any, array: _PointerType, index: Any) -> Any:
     def emit(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         stored = context.get_data_type(array.element)
@@ -217,7 +215,7 @@ def _read(typing: Any, array: _PointerType, index: Any) -> Any:
     return array.element(array, types.int64), emit
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _write(typing: Any, array: _PointerType, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, call: Any, arguments: Any) -> None:
         base, position, entry = arguments
@@ -240,7 +238,7 @@ def _setitem(array, index, value):  # type: ignore[no-untyped-def]
     return None
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def tail(typing: Any, array: _PointerType, first: Any) -> Any:
     """array[first:]."""
     return array(array, types.int64), _emit_tail
@@ -252,19 +250,19 @@ def _emit_tail(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
     return builder.bitcast(place, _BYTE.as_pointer())
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def by_lane(typing: Any, rows: _PointerType, row: Any) -> Any:
     """One row as an array of doubles, for what must be done a lane at a time."""
     return _PointerType(types.float64)(rows, types.int64), _emit_tail
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def width_of(typing: Any, shared: Any) -> Any:
     """The number of lanes, as a constant that the compiler can see."""
     return types.int64(shared), lambda *_: _WORD(shared.width)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def claim(typing: Any, counter: _PointerType, amount: Any) -> Any:
     """Add to a counter that threads share, and return what it held before."""
 

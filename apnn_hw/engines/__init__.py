@@ -5,7 +5,7 @@ An engine answers one `Query`: what these runs do up to these times. It keeps no
 """
 
 from apnn_hw.engines.result import Result
-from apnn_hw.engines.simulate import simulate
+from apnn_hw.engines.simulation import simulate
 from apnn_hw.engines.stimuli import Stimuli, read_stimuli
 from apnn_hw.engines.trace import Trace
 

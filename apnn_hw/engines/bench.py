@@ -98,7 +98,7 @@ def driven(
     for run, clamps in enumerate(start):
         query = Query(Stimuli.steady(neurons[:0], start[:1, :0]), np.array([until_ps]))
         query.stimuli.numbers[0] = stimuli.numbers[run]
-        model = Model(circuit, engine.plan, Answer(circuit, query), 0)
+        model = Model(engine, Answer(circuit, query), 0)
         bench, frames = Bench(model), {}
         for neuron in neurons.tolist():
             bench.schedule(0, neuron, float(clamps[neuron]))

@@ -80,13 +80,13 @@ class CompiledEngine(Engine):
         stop = threading.Event()
 
         def help_out() -> int:
-            with wiring.machine(self.circuit, answer, unclaimed_run) as machine:
+            with wiring.machine(self, answer, unclaimed_run) as machine:
                 status: int = Status.PAUSED
                 while status == Status.PAUSED and not stop.is_set():
                     status = advance(machine)
             return status
 
-        with wiring.machine(self.circuit, answer, unclaimed_run) as own:
+        with wiring.machine(self, answer, unclaimed_run) as own:
             threads, status = self._threads(wiring, query), int(Status.PAUSED)
             helping = [_helpers(os.getpid()).submit(help_out) for _ in range(threads - 1)]
             try:
@@ -106,8 +106,7 @@ class CompiledEngine(Engine):
         tiles = -(-len(query.stimuli) // wiring.width)
         if tiles == 1 or query.traced is not None:
             return 1
-        cycles = float(query.horizon_ps[0]) / self.circuit.cycle_ps + 1
-        work = tiles * cycles * (self.circuit.links + 32 * self.circuit.size)
+        work = tiles * (float(query.horizon_ps[0]) * self.effort.work_per_ps + self.circuit.links)
         if self.threads is None and work < _WORK_WORTH_A_THREAD:
             return 1
         return min(self.threads or DEFAULT_THREADS.get() or usable_cores(), tiles)

@@ -9,7 +9,6 @@ from enum import IntEnum
 
 import numpy as np
 
-from apnn_hw import limits
 from apnn_hw.arithmetic import FLOAT, Function, Rounding, apply_functions
 from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.circuit import AnalogNode, Circuit, Layer
@@ -21,7 +20,7 @@ __all__ = [
     "ROUND_OFF",
     "Fate",
     "Probe",
-    "affordable_cycles",
+    "Prober",
     "is_linear",
     "linear_twin",
     "probe",
@@ -33,7 +32,6 @@ FORGOTTEN = 1e-6
 ROUND_OFF = 1e-14
 """The most that round-off moves a state in one cycle, as a share of its size."""
 _BLOWN_UP = 1e12
-_MOST_CYCLES = 2**20
 
 
 class Fate(IntEnum):
@@ -53,11 +51,6 @@ class Probe:
     """How long an error takes to shrink to `FORGOTTEN`, or to stop changing."""
     growth: Floats
     """An error's factor in each `Circuit.cycle_ps`, late in the probe."""
-
-
-def affordable_cycles(circuit: Circuit, link_operations: float, fewest: int) -> int:
-    cycles = link_operations // (circuit.links + 32 * circuit.size)
-    return int(np.clip(cycles, fewest, _MOST_CYCLES))
 
 
 def slopes(circuit: Circuit, states: Floats) -> Floats:
@@ -139,21 +132,20 @@ def probe(circuit: Circuit, gains: Floats, clamped: Bools, threads: int | None =
     stimuli = Stimuli.steady(floating, np.where(clamped[:, floating], 0.0, np.nan))
     stimuli = replace(stimuli, numbers=np.zeros(runs, np.int64))
     engine = CompiledEngine(twin, stimuli, threads)
-    found = Probe(np.full(runs, Fate.UNKNOWN), np.full(runs, np.inf), np.zeros(runs))
+    found = Probe(np.full(runs, Fate.UNKNOWN), np.full(runs, np.inf), np.ones(runs))
 
     # The first span is long enough for an error to leave any chain of layers with no loop.
     span_ps = max(twin.quiet_ps, twin.cycle_ps) * 2 * len(twin.firing_layers or (1,))
-    last_ps = max(affordable_cycles(twin, 1e9, 1024) * twin.cycle_ps, 256 * span_ps)
-    last_ps = min(last_ps, limits.TIME_PS.most)
-    open_runs, before = np.arange(runs), np.ones(runs)
+    last_ps = engine.effort.probe_ps
+    can_start = engine.effort.can_wait_for_rest and span_ps <= 16 * last_ps
+    open_runs, before = np.arange(runs * can_start), np.ones(runs)
     while len(open_runs):
-        horizon_ps = np.full(len(open_runs), min(twin.start_ps + span_ps, 4 * limits.TIME_PS.most))
+        horizon_ps = np.full(len(open_runs), twin.start_ps + span_ps)
         answer = engine.observe(Query(stimuli[open_runs], horizon_ps, horizon_ps - span_ps // 4))
         cycles = span_ps / twin.cycle_ps
         with np.errstate(all="ignore"):
-            size = np.nan_to_num(
-                np.maximum(abs(answer.states[:, 0]).max(1), answer.swing / 2), nan=np.inf
-            )
+            size = np.maximum(abs(answer.states[:, 0]).max(axis=1), answer.swing / 2)
+            size = np.nan_to_num(size, nan=np.inf)
             growth = (size / before) ** (2 / cycles)
             share = np.clip(np.log(FORGOTTEN) / np.log(size), 0.5, 1)
         is_last = 2 * span_ps > last_ps
@@ -173,3 +165,26 @@ def probe(circuit: Circuit, gains: Floats, clamped: Bools, threads: int | None =
         still_open = (fate == Fate.UNKNOWN) & (not is_last)
         open_runs, before, span_ps = open_runs[still_open], size[still_open], 2 * span_ps
     return found
+
+
+class Prober:
+    """Probes a circuit's loop for runs, once for all that are alike."""
+
+    def __init__(self, circuit: Circuit, threads: int | None) -> None:
+        self._circuit, self._threads = circuit, threads
+        self._known: dict[bytes, tuple[float, ...]] = {}
+
+    def around(self, states: Floats, clamped: Bools, needed: Bools) -> Probe:
+        """The loop's fate around each row of states; `UNKNOWN` where it is not `needed`."""
+        found, runs = np.tile([Fate.UNKNOWN, np.inf, 1.0], (len(states), 1)), np.flatnonzero(needed)
+        linear = is_linear(self._circuit)
+        for group in [runs] if linear and len(runs) else runs[:, None]:
+            gains = slopes(self._circuit, states[group[:1]])[0]
+            salt = b"" if linear else gains.tobytes()
+            keys = [mask.tobytes() + salt for mask in np.packbits(clamped[group], axis=1)]
+            new = {key: run for key, run in zip(keys, group, strict=True) if key not in self._known}
+            if new:
+                fresh = probe(self._circuit, gains, clamped[list(new.values())], self._threads)
+                self._known |= zip(new, zip(*vars(fresh).values(), strict=True), strict=True)
+            found[group] = [self._known[key] for key in keys]
+        return Probe(found[:, 0].astype(np.int64), found[:, 1], found[:, 2])

@@ -14,7 +14,6 @@ import numpy as np
 import simpy
 from simpy.events import EventPriority
 
-from apnn_hw.circuit import Circuit
 from apnn_hw.datapath.plan import Banking, Plan
 from apnn_hw.engines.kernel import calls
 from apnn_hw.engines.query import Answer, Engine
@@ -165,8 +164,9 @@ class Neuron:
 class Model:
     """One run of an answer's query."""
 
-    def __init__(self, circuit: Circuit, plan: Plan, answer: Answer, run: int) -> None:
-        self.env = simpy.Environment()
+    def __init__(self, engine: "SimpyEngine", answer: Answer, run: int) -> None:
+        self.env, circuit, plan = simpy.Environment(), engine.circuit, engine.plan
+        self.stops_when_quiet = engine.stops_when_quiet(answer.query)
         self.circuit, self.plan, self.query, self.run = circuit, plan, answer.query, run
         self.horizon_ps = int(answer.query.horizon_ps[run])
         self.active_ps, self.frame = circuit.start_ps, -1
@@ -223,7 +223,7 @@ class Model:
     def _has_more_to_show(self) -> bool:
         """Past its horizon a run is frozen, and goes on only to show if it would change again."""
         next_ps = self.env.peek()
-        if not self.query.stops_when_quiet(self.circuit):
+        if not self.stops_when_quiet:
             return next_ps <= self.horizon_ps
         is_quiet = (
             next_ps > self.active_ps + self.circuit.quiet_ps and not self.stimulating.is_alive
@@ -249,4 +249,4 @@ class SimpyEngine(Engine):
 
     def events(self, answer: Answer) -> Iterator[Any]:
         for run in range(len(answer.query.stimuli)):
-            yield from Model(self.circuit, self.plan, answer, run).events()
+            yield from Model(self, answer, run).events()

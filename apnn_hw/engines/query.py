@@ -12,6 +12,7 @@ from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.circuit import Circuit
 from apnn_hw.datapath.layout import Site
 from apnn_hw.datapath.shared import lane_rows
+from apnn_hw.engines.effort import Effort
 from apnn_hw.engines.kernel.recorder import COUNTERS, EVENT, Recorder
 from apnn_hw.engines.stimuli import Stimuli
 
@@ -38,9 +39,6 @@ class Query:
     @property
     def every_firing_counts(self) -> bool:
         return self.counting or self.trace_firings
-
-    def stops_when_quiet(self, circuit: Circuit) -> bool:
-        return not (circuit.is_noisy or self.every_firing_counts)
 
 
 class Answer:
@@ -99,7 +97,7 @@ class Engine(ABC):
     """Simulates a circuit for the runs of `stimuli`, or any part of them."""
 
     def __init__(self, circuit: Circuit, stimuli: Stimuli, threads: int | None = None) -> None:
-        self.circuit, self.threads = circuit, threads
+        self.circuit, self.threads, self.effort = circuit, threads, Effort(circuit)
         self.firing = np.zeros(circuit.size, bool)
         """The neurons that are not held by their clamp switches throughout every run."""
         for layer in circuit.firing_layers:
@@ -109,6 +107,11 @@ class Engine(ABC):
         if len(columns):
             opened = np.isnan(stimuli.values[:, :, columns]).any(axis=(0, 1))
             self.firing[stimuli.neurons[columns]] = opened
+
+    def stops_when_quiet(self, query: Query) -> bool:
+        """Whether runs end when they come to rest, and look past their horizons to see if so."""
+        steady = not (self.circuit.is_noisy or query.every_firing_counts)
+        return steady and self.effort.can_wait_for_rest
 
     @abstractmethod
     def events(self, answer: Answer) -> Iterator[Any]:

@@ -22,7 +22,7 @@ def references(netlist: Netlist, clamps: Floats) -> Floats:
     closed = ~np.isnan(clamps)
     if len(library):
         # A random projection picks the one candidate, so the cost does not grow as runs × patterns.
-        direction = np.random.default_rng(0).uniform(1, 2, clamps.shape[1])
+        direction = np.random.default_rng(0).uniform(1, 2, (library.shape[1],))
         for runs in alike(closed):
             columns = closed[runs[0]]
             given, stored = clamps[runs][:, columns], library[:, columns]

@@ -12,7 +12,7 @@ from apnn_hw.datapath.plan import Banking, Plan
 from apnn_hw.datapath.shared import lane_rows
 from apnn_hw.datapath.tables import firsts
 from apnn_hw.engines.kernel.machine import CLOCK, PORT, RING, Machine
-from apnn_hw.engines.query import Answer
+from apnn_hw.engines.query import Answer, Engine
 
 __all__ = ["Wiring"]
 
@@ -102,17 +102,17 @@ class Wiring:
         self._spare_machines: list[Machine] = []
 
     @contextmanager
-    def machine(self, circuit: Circuit, answer: Answer, unclaimed_run: Ints) -> Iterator[Machine]:
+    def machine(self, engine: Engine, answer: Answer, unclaimed_run: Ints) -> Iterator[Machine]:
         """Working memory for one thread. It is kept for the next query, since most are small."""
         query, spare = answer.query, self._spare_machines
         try:
             machine = spare.pop()
         except IndexError:
-            machine = self._new_machine(circuit)
+            machine = self._new_machine(engine.circuit)
         machine.datapath.counting = query.counting
         machine.update(
             recorder=answer.recorder(self.width),
-            stops_when_quiet=query.stops_when_quiet(circuit),
+            stops_when_quiet=engine.stops_when_quiet(query),
             columns=len(query.stimuli.neurons),
             column_neurons=query.stimuli.neurons,
             stimuli=query.stimuli.values,

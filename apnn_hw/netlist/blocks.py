@@ -1,6 +1,7 @@
 """From a link's weights, as written or trained, to a quantized `Block`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Weights:
 
 def possible_links(layer: LayerSpec, link: LinkSpec, source: LayerSpec) -> int:
     """How many links a block may have, known before any is made."""
-    matrix = getattr(link.weights, "sparse", link.weights)
+    matrix: Any = getattr(link.weights, "sparse", link.weights)
     if layer.analog is None and hasattr(matrix, "nnz"):
         return int(matrix.nnz)
     return layer.size * source.size
@@ -118,4 +119,4 @@ def _convert_by_row(weights: Weights, formats: list[Format]) -> tuple[Floats, in
     words = np.array([(f.step, f.lowest_code, f.highest_code) for f in formats])
     step, lowest, highest = words[weights.receivers].T
     values = round_constant(weights.values, step, lowest, highest) + 0.0
-    return values, np.count_nonzero(values != np.rint(weights.values / step) * step)
+    return values, int(np.sum(values != np.rint(weights.values / step) * step))

@@ -36,7 +36,7 @@ def layer_uses(document: Document, name: str, key: str) -> bool:
         return key in _INPUT_KEYS or ("analog" in layer and key in ("analog", "latency"))
     self_timed = (_word(layer, "trigger") or ("change" if kind == "hidden" else "")) == "change"
     product = _word(layer, "combine") == "product"
-    analog = "analog" in layer or ("analog" in document.get("defaults", {}) and not product)
+    analog = "analog" in layer or ("analog" in tables_in(document, "defaults") and not product)
     uses = {
         "relaxation": _word(links.get(name, {}), "weights") == "projection",
         "send_threshold": self_timed,

@@ -21,7 +21,7 @@ _DEFAULT_PERIOD = "10ns"
 def default_positions(neurons: int) -> Floats:
     """All neurons in order, row by row on a square grid of unit pitch."""
     rows, columns = np.divmod(np.arange(neurons), int(np.ceil(np.sqrt(neurons))))
-    return np.c_[columns, rows].astype(float)
+    return np.stack([columns, rows], axis=1, dtype=float)
 
 
 def with_timing(circuit: Circuit, spec: NetlistSpec, reader: Reader) -> Circuit:
@@ -160,4 +160,4 @@ def _modelled_delays(
         delay_ps -= mean_ps * np.log1p(-circuit.chip.uniform(Purpose.DELAY, 2, *ends))
     with reader.at():
         limits.TIME_PS.check(delay_ps.max(initial=0))
-    return np.rint(np.maximum(delay_ps, 0)).astype(np.int64)
+    return np.asarray(np.rint(np.maximum(delay_ps, 0)), np.int64)

@@ -86,8 +86,8 @@ def _groups(spec: NetlistSpec, reader: Reader) -> list[tuple[str, ...]]:
             ):
                 raise reader.within("layers", name).refuse(
                     "from",
-                    f"layers {', '.join(group)} feed each other, so they are trained together; give "
-                    f"each the same ridge and training, and 'projection' weights from "
+                    f"layers {', '.join(group)} feed each other, so they are trained together; "
+                    f"give each the same ridge and training, and 'projection' weights from "
                     f"{', '.join(n for n in sources if n in shared)}",
                 )
     return list(groups)
@@ -130,10 +130,11 @@ def _train(
     )
     rows = _floating_rows(spec, group[0], seen, floating, rank)
     # Round-off leaves weights of 1e-17 on a neuron that is 0 in every pattern. They are no links.
-    dead = ~seen.any(axis=0)
+    dead = np.count_nonzero(seen, axis=0) == 0
     rows[:, dead] = rows[dead[floating]] = 0.0
 
-    weights, relaxation, first_row = {}, {}, 0
+    weights: dict[tuple[str, str], Weights] = {}
+    relaxation, first_row = {}, 0
     loop = rows[:, floating]
     for name in group:
         layer = spec.layers[name]

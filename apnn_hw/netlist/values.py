@@ -28,10 +28,7 @@ LARGEST_VALUE = 1e100
 def _cells(value: Any, shape: Shape, *, numeric: bool) -> Any:
     """An array of the shape, or of no dimensions where one value stands for all."""
     if isinstance(value, Table):
-        if len(shape) == 1:
-            grid = value.vector(shape[0])
-        else:
-            grid = value.grid(shape[0], [shape[1]])
+        grid = value.vector(shape[0]) if len(shape) == 1 else value.grid(shape[0], [shape[1]])
         cells = grid.numbers() if numeric else grid.cells()
         if len(shape) == 1:
             return cells[0] if cells.size > 1 else cells.reshape(())
@@ -61,13 +58,14 @@ def numbers(value: Any, shape: Shape) -> Floats:
     cells = _cells(value, shape, numeric=True)
     if cells.dtype.kind not in "biuf":
         for index, cell in np.ndenumerate(cells):
-            if not isinstance(cell, Real) or isinstance(cell, bool) or abs(cell) > LARGEST_VALUE:
+            is_number = isinstance(cell, (int, float, np.integer, np.floating))
+            if not is_number or isinstance(cell, bool) or abs(cell) > LARGEST_VALUE:
                 raise _not_a_number(cell, index)
     array = cells.astype(float, copy=False)
     if not (np.abs(array) <= LARGEST_VALUE).all():
         index = tuple(np.argwhere(~(np.abs(array) <= LARGEST_VALUE))[0].tolist())
         raise _not_a_number(float(array[index]), index)
-    return np.asarray(array) if array.ndim else np.full(shape, array)  # type: ignore[arg-type]
+    return np.asarray(array) if array.ndim else np.full(np.array(shape), array)
 
 
 def _not_a_number(cell: Any, index: tuple[int, ...]) -> InputError:
@@ -78,7 +76,7 @@ def _not_a_number(cell: Any, index: tuple[int, ...]) -> InputError:
 
 def sparse_entries(value: Any, shape: tuple[int, int]) -> tuple[Ints, Ints, Floats] | None:
     """The rows, columns and values of a sparse array in row order, or None for anything else."""
-    matrix = value.sparse if isinstance(value, Table) else value
+    matrix: Any = value.sparse if isinstance(value, Table) else value
     if not is_sparse(matrix):
         return None
     if matrix.shape != shape:
