@@ -11,28 +11,74 @@ if TYPE_CHECKING:
     from apnn_hw.engines import Result as Result
     from apnn_hw.engines import Trace as Trace
     from apnn_hw.engines import simulate as simulate
+    from apnn_hw.engines.bench import Bench as Bench
     from apnn_hw.errors import InputError as InputError
     from apnn_hw.errors import RequirementError as RequirementError
+    from apnn_hw.export.spice import export_spice as export_spice
     from apnn_hw.export.tables import write_states as write_states
     from apnn_hw.export.tables import write_trace as write_trace
+    from apnn_hw.export.verilog import export_verilog as export_verilog
     from apnn_hw.netlist import Netlist as Netlist
     from apnn_hw.netlist import load as load
+    from apnn_hw.plots.demo import demo as demo
     from apnn_hw.plots.kinds import plot as plot
     from apnn_hw.plots.style import save_figure as save_figure
+    from apnn_hw.plots.sweep import plot_sweep as plot_sweep
+    from apnn_hw.studies.analysis import analyze as analyze
+    from apnn_hw.studies.building import new as new
+    from apnn_hw.studies.chip_budget import error_budget as error_budget
+    from apnn_hw.studies.chips import chip_yield as chip_yield
+    from apnn_hw.studies.clockings import compare_clockings as compare_clockings
+    from apnn_hw.studies.cost import costs as costs
+    from apnn_hw.studies.cost_technology import load_technology as load_technology
+    from apnn_hw.studies.learning import learn as learn
+    from apnn_hw.studies.precision import precision as precision
+    from apnn_hw.studies.prune import prune as prune
+    from apnn_hw.studies.quantize import quantize as quantize
+    from apnn_hw.studies.scoring import accuracy as accuracy
+    from apnn_hw.studies.scoring import map_patterns as map_patterns
     from apnn_hw.studies.summary import summarize as summarize
+    from apnn_hw.studies.sweep import sweep as sweep
+    from apnn_hw.studies.total_error import total_error as total_error
+    from apnn_hw.studies.verdict import timing_analysis as timing_analysis
+    from apnn_hw.studies.verdict import timing_verdict as timing_verdict
+    from apnn_hw.studies.verdict import write_failure as write_failure
 
 _HOMES = {
+    "Bench": "engines.bench",
     "Circuit": "circuit",
     "InputError": "errors",
     "Netlist": "netlist",
     "RequirementError": "errors",
     "Result": "engines",
     "Trace": "engines",
+    "accuracy": "studies.scoring",
+    "analyze": "studies.analysis",
+    "chip_yield": "studies.chips",
+    "compare_clockings": "studies.clockings",
+    "costs": "studies.cost",
+    "demo": "plots.demo",
+    "error_budget": "studies.chip_budget",
+    "export_spice": "export.spice",
+    "export_verilog": "export.verilog",
+    "learn": "studies.learning",
     "load": "netlist",
+    "load_technology": "studies.cost_technology",
+    "map_patterns": "studies.scoring",
+    "new": "studies.building",
     "plot": "plots.kinds",
+    "plot_sweep": "plots.sweep",
+    "precision": "studies.precision",
+    "prune": "studies.prune",
+    "quantize": "studies.quantize",
     "save_figure": "plots.style",
     "simulate": "engines",
     "summarize": "studies.summary",
+    "sweep": "studies.sweep",
+    "timing_analysis": "studies.verdict",
+    "timing_verdict": "studies.verdict",
+    "total_error": "studies.total_error",
+    "write_failure": "studies.verdict",
     "write_states": "export.tables",
     "write_trace": "export.tables",
 }
