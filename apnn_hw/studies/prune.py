@@ -1,19 +1,22 @@
 """The fewest links within an error limit, or the least error within a link budget."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from apnn_hw.errors import InputError, RequirementError
 from apnn_hw.netlist import Netlist
-from apnn_hw.studies.pruner import Pruner
+from apnn_hw.studies.pruner import METHODS, Pruner
 from apnn_hw.studies.rewiring import count_links
 from apnn_hw.studies.total_error import Errors, Workload, require_number
 
-__all__ = ["Design", "Pruned", "fewest_links", "prune", "pruning_curve", "within_budget"]
+__all__ = ["Design", "Pruned", "fewest_links", "prune", "pruning_curves", "within_budget"]
+
+_CURVE_POINTS = 16
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,11 @@ def _ladder(fewest: int, most: int, steps: int) -> list[int]:
     return sorted({min(round(size), most) for size in sizes.tolist()})
 
 
+def _rounded_up(errors: Errors) -> float:
+    """So that asking for the figure in a message succeeds."""
+    return float(f"{errors.total_error_bound * 1.001:.4g}")
+
+
 def fewest_links(pruner: Pruner, max_error: float) -> Design:
     """The smallest design found whose total error stays within the limit on fresh noise."""
     measured: dict[int, Errors] = {}
@@ -71,11 +79,9 @@ def fewest_links(pruner: Pruner, max_error: float) -> Design:
         raise RequirementError(
             "no pruned circuit is stable; fold it, relax the limits, or check it with `analyze`"
         )
-    # Rounded up, so that asking for the figure in the message succeeds.
-    best = float(f"{measured[size].total_error_bound * 1.001:.4g}")
     raise RequirementError(
-        f"no circuit that '{pruner.method}' finds has a total error of {max_error:g} at input noise "
-        f"{pruner.workload.input_noise:g}; it can meet {best:g}, with "
+        f"no circuit that '{pruner.method}' finds has a total error of {max_error:g} at input "
+        f"noise {pruner.workload.input_noise:g}; it can meet {_rounded_up(measured[size]):g}, with "
         f"{count_links(pruner.at(size).circuit):,} links"
     )
 
@@ -101,11 +107,19 @@ def within_budget(pruner: Pruner, links: int) -> Design:
     return design
 
 
-def pruning_curve(pruner: Pruner, points: int = 16) -> list[tuple[int, Errors]]:
-    """Links and errors, from one weight for each floating neuron up to all of them."""
-    fewest = 1 if pruner.method == "neurons" else int(pruner.workload.floating.sum())
-    designs = (_design(pruner, size) for size in _ladder(fewest, pruner.most, points))
-    return [(design.links, design.errors) for design in designs]
+def pruning_curves(
+    netlist: Netlist, workload: Workload
+) -> Iterator[tuple[str, list[int], list[Errors]]]:
+    """Each method's links and errors, from one weight for each floating neuron up to all."""
+    for method in METHODS:
+        curves = [Pruner(netlist, workload, method)]
+        if method == "magnitude" and curves[0].has_loop and not curves[0].unfoldable:
+            curves.append(Pruner(netlist, workload, method, fold=True))
+        for each in curves:
+            fewest = 1 if method == "neurons" else int(workload.floating.sum())
+            designs = (_design(each, size) for size in _ladder(fewest, each.most, _CURVE_POINTS))
+            links, errors = zip(*((d.links, d.errors) for d in designs), strict=True)
+            yield method + ", folded" * each.folds, list(links), list(errors)
 
 
 def prune(
@@ -137,15 +151,24 @@ def prune(
     for name, limit in (("max_error", max_error), ("links", links)):
         require_number(name, 0 if limit is None else limit, 0)
     workload = Workload.of(netlist, stimuli, input_noise, netlist.spec.seed)
-    pruner = Pruner(netlist, workload, method, fold=fold, fan_in=fan_in, wire_length=wire_length)
+    before = Design(netlist, workload.measure(netlist))
+    pruner_for = partial(Pruner, netlist, workload, method, fan_in=fan_in, wire_length=wire_length)
+    pruner = pruner_for(fold=fold)
     if max_error is None:
         design = within_budget(pruner, netlist.circuit.size**2 if links is None else int(links))
     else:
         design = fewest_links(pruner, max_error)
+        if fold is None and design.links > before.links:
+            # Folding has filled in a sparse loop, or a chain with a narrow middle.
+            with suppress(RequirementError):
+                other = fewest_links(unfolded := pruner_for(fold=False), max_error)
+                if other.links < design.links:
+                    pruner, design = unfolded, other
         if links is not None and design.links > links:
+            least = within_budget(pruner, int(links)).errors
             raise RequirementError(
                 f"a total error of {max_error:g} needs {design.links:,} links; with {links:,} it "
-                f"can meet {within_budget(pruner, int(links)).errors.total_error_bound:.4g}"
+                f"can meet {_rounded_up(least):g}"
             )
     report = {
         "netlist": netlist.name,
@@ -154,7 +177,7 @@ def prune(
         "input_noise": input_noise,
         "masks": len(workload.masks),
         **_figures(design),
-        "before": _figures(Design(netlist, workload.measure(netlist))),
+        "before": _figures(before),
     }
     return Pruned(design.netlist, report)
 

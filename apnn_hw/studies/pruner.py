@@ -59,13 +59,13 @@ class Pruner:
         with located(netlist.path):
             if not any(layer.kind == "floating" for layer, _ in multiplied_blocks(circuit)):
                 raise InputError("there is nothing to prune: no floating neuron has a weight")
-            if fold and self._unfoldable:
-                raise InputError(f"it cannot be folded, because {self._unfoldable}; keep the loop")
-        self.folds = not self._unfoldable and (self.method != "magnitude" if fold is None else fold)
+            if fold and self.unfoldable:
+                raise InputError(f"it cannot be folded, because {self.unfoldable}; keep the loop")
+        self.folds = not self.unfoldable and (self.method != "magnitude" if fold is None else fold)
         if self.folds:
             self._fold()
         self._allowed = (self._weights != 0) & ~self._unity
-        self._allowed[self._rows] &= workload.free.any(axis=0)[self._rows, None]
+        self._allowed[self._rows] &= workload.free[:, self._rows].any(axis=0, keepdims=True).T
         self._room = np.full(circuit.size, circuit.size)
         if fan_in is not None:
             require_number("fan_in", fan_in, 1)
@@ -82,7 +82,8 @@ class Pruner:
             largest(scores, scores.size, self._room[hidden]) | self._unity[hidden]
         )
         self._allowed, self._room = self._allowed[self._rows], self._room[self._rows]
-        self._refits_loop = self.method != "magnitude" and self._has_loop
+        self.has_loop = bool(self._allowed[:, self._rows].any())
+        self._refits_loop = self.method != "magnitude" and self.has_loop
         if self._refits_loop:
             # A neuron that may read itself learns s = s. Its self-link comes from relaxation.
             self._allowed[np.arange(len(self._rows)), self._rows] = False
@@ -98,13 +99,14 @@ class Pruner:
         return int(np.minimum(self._allowed.sum(axis=1), self._room).sum())
 
     @cached_property
-    def _unfoldable(self) -> str:
+    def unfoldable(self) -> str:
+        """Why the steady state is no fixed linear map of the clamped neurons, if it is not."""
         circuit, looped = self._circuit, ~self._circuit.feed_forward
         if self.workload.masks[:, self._rows].any():
             return "floating neurons are clamped"
         if self._unity[np.ix_(looped, looped)].any():
             return "a unity link leaves a floating neuron"
-        read = self._weights.any(axis=0)
+        read = np.count_nonzero(self._weights, axis=0)
         for layer in circuit:
             linear = layer.kind == "floating" and not layer.functions.any()
             if looped[layer.start] and read[layer.span].any() and not linear:
@@ -113,10 +115,6 @@ class Pruner:
                 return f"a unity link enters layer {layer.name}"
         loop = np.eye(len(self._rows)) - self._weights[np.ix_(self._rows, self._rows)]
         return "its steady state is not unique" if np.linalg.cond(loop) > 1e12 else ""
-
-    @property
-    def _has_loop(self) -> bool:
-        return bool(self._allowed[:, self._rows].any())
 
     def _fold(self) -> None:
         rows, weights = self._rows, self._weights
@@ -204,7 +202,7 @@ class Pruner:
         for layer in reversed(circuit.layers):
             own = weights[layer.span]
             if layer.kind == "hidden":
-                own *= weights[:, layer.span].any(axis=0)[:, None] | self._unity[layer.span]
+                own *= weights[:, layer.span].any(axis=0, keepdims=True).T | self._unity[layer.span]
             if layer.kind != "input":
                 layers.append(layer)
         changes = weight_changes(self.netlist, weights, layers)

@@ -1,7 +1,7 @@
 """The best weights at a given width."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +9,6 @@ import numpy as np
 
 from apnn_hw.arrays import Floats
 from apnn_hw.circuit import Layer
-from apnn_hw.engines.reference import references
-from apnn_hw.engines.stimuli import read_stimuli
 from apnn_hw.errors import InputError, RequirementError, located, quoted
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.rewiring import (
@@ -23,15 +21,15 @@ from apnn_hw.studies.rewiring import (
     unrounded,
     weight_changes,
 )
-from apnn_hw.studies.total_error import Workload
+from apnn_hw.studies.total_error import Workload, final_clamps
 from apnn_hw.theory.pruning import Fit
 from apnn_hw.theory.quantizing import Rounder
 
 __all__ = ["Quantized", "Quantizer", "plainly_rounded", "quantize", "require_bits"]
 
 _LOOP_SCALES = (1, 255 / 256, 63 / 64, 15 / 16, 7 / 8, 3 / 4, 1 / 2, 0)
-_LEAST_NOISE = 1e-4
-"""As a share of the states' size: enough to tell the sources apart where the library does not."""
+_LEAST_NOISE = 0.01
+"""As a share of the states' size. With less, large errors hide where no pattern shows them."""
 _DAMPING = 1e-3
 
 
@@ -149,14 +147,15 @@ def quantize(
     """Round the weights so that their errors cancel, and compare that with plain rounding.
 
     Args:
-        input_noise: The standard deviation of the noise on the noisy inputs.
+        input_noise: The standard deviation of the noise to tune for, and to test with.
         stimuli: What to tune for, in place of the library; or a family of clamp masks.
         unseen: Inputs to test on. By default each input comes from a stored pattern of its own.
     """
     require_bits("bits", bits)
     noisy = Workload.of(netlist, stimuli, input_noise)
-    best, loop_scale = Quantizer(netlist, replace(noisy, input_noise=0.0)).at(bits)
-    novel = _unseen(netlist, noisy, unseen)
+    best, loop_scale = Quantizer(netlist, noisy).at(bits)
+    clamps = _shuffled(noisy) if unseen is None else final_clamps(netlist, unseen)
+    novel = Workload.unseen(netlist, clamps)
 
     def errors(rounded: Netlist) -> dict[str, Any]:
         measured = noisy.measure(rounded)
@@ -173,11 +172,6 @@ def quantize(
     return Quantized(best, report | {"plain": errors(plainly_rounded(netlist, bits))})
 
 
-def _unseen(netlist: Netlist, stored: Workload, stimuli: Any) -> Workload:
-    if stimuli is None:
-        shuffled = np.random.default_rng(0).permuted(stored.targets, axis=0)
-        clamps = np.where(np.isnan(stored.clamps), np.nan, shuffled)
-    else:
-        given = read_stimuli(netlist, stimuli)
-        clamps = given.clamps_at(given.last_ps, netlist.circuit.size)
-    return Workload(clamps, references(netlist, clamps), stored.floating)
+def _shuffled(workload: Workload) -> Floats:
+    shuffled = np.random.default_rng(0).permuted(workload.targets, axis=0)
+    return np.where(np.isnan(workload.clamps), np.nan, shuffled)

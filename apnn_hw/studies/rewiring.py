@@ -35,7 +35,7 @@ MOST_NEURONS = limits.Limit(
 )
 
 
-def edited(netlist: Netlist, changes: Mapping[tuple[str, ...], Any]) -> Netlist:
+def edited(netlist: Netlist, changes: Mapping[Any, Any]) -> Netlist:
     """As `Netlist.set`, for layers with any names."""
     layers = dict(netlist.document["layers"])
     for keys, value in changes.items():
@@ -113,7 +113,8 @@ def fed_states(circuit: Circuit, clamps: Floats) -> Floats:
     states = np.array(clamps)
     for layer in circuit:
         if layer.kind != "hidden":
-            states[:, layer.span] = layer.state_format.convert(clamps[:, layer.span])
+            own = states[:, layer.span]
+            np.copyto(own, layer.state_format.convert(own), where=~np.isnan(own))
         elif circuit.feed_forward[layer.start]:
             states[:, layer.span] = evaluate(circuit, layer, np.nan_to_num(states))
     return states
@@ -123,7 +124,9 @@ def steady_states(circuit: Circuit, fed: Floats) -> Floats:
     """Where the other neurons would settle, with float states."""
 
     def in_float(layer: Layer) -> Layer:
-        layer = replace(layer, state_format=FLOAT, table_format=None, residual_bits=0)
+        layer = replace(
+            layer, state_format=FLOAT, accumulator_format=None, table_format=None, residual_bits=0
+        )
         if circuit.feed_forward[layer.start]:
             return replace(layer, kind="input", blocks=())
         return replace(layer, clamp_relaxation=1.0)

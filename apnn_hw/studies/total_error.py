@@ -13,11 +13,11 @@ from apnn_hw.engines import Result, simulate
 from apnn_hw.engines.loop import Fate, probe, slopes
 from apnn_hw.engines.reference import alike, references
 from apnn_hw.engines.stimuli import Stimuli, read_stimuli
-from apnn_hw.errors import InputError, located, quoted
+from apnn_hw.errors import InputError, quoted
 from apnn_hw.netlist import Netlist
 from apnn_hw.theory.training import rank
 
-__all__ = ["Errors", "Workload", "require_number", "total_error"]
+__all__ = ["Errors", "Workload", "final_clamps", "require_number", "total_error"]
 
 _NOISY_RUNS = 1024
 _STANDARD_ERRORS = 4
@@ -66,33 +66,36 @@ class Workload:
         Where stimuli clamp floating neurons, each of their masks is applied to the library. A
         homogeneous network with no stimuli gets random masks.
         """
-        require_number("input_noise", input_noise, 0)
-        netlist.require_recall()
         circuit, library = netlist.circuit, netlist.library.ideal
         inputs, floating = circuit.mask("input"), circuit.mask("floating")
-        masks = None
-        if stimuli is not None or netlist.spec.stimulus is not None or not len(library):
-            given = read_stimuli(netlist, stimuli)
-            clamps = given.clamps_at(given.last_ps, circuit.size)
-            closed = ~np.isnan(clamps)
-            if len(library) and (closed[:, floating].any() or stimuli is None):
-                masks = closed[[runs[0] for runs in alike(closed)]]
-        else:
+        netlist.require_recall()
+        if stimuli is None and netlist.spec.stimulus is None and len(library):
             masks = inputs[None] if inputs.any() else _random_masks(netlist)
-        if masks is None:
-            targets = references(netlist, clamps)
         else:
-            runs = max(min(len(masks) * len(library), _MOST_MASKED_RUNS), len(masks), len(library))
-            limits.VALUES.check(runs * circuit.size)
-            targets = library[np.arange(runs) % len(library)]
-            clamps = np.where(masks[np.arange(runs) * len(masks) // runs], targets, np.nan)
-        workload = cls(clamps, targets, floating, float(input_noise), seed)
-        with located(netlist.path):
-            if not workload.free.any():
-                raise InputError("no floating neuron is left free to recall; clamp fewer of them")
-            if not np.isfinite(targets).all():
-                raise InputError("the ideal network does not settle; check it with `analyze`")
-        return workload
+            clamps = final_clamps(netlist, stimuli)
+            masks = _distinct(~np.isnan(clamps))
+            if not len(library) or not (stimuli is None or masks[:, floating].any()):
+                return cls.unseen(netlist, clamps, input_noise, seed)
+        runs = max(min(len(masks) * len(library), _MOST_MASKED_RUNS), len(masks), len(library))
+        limits.VALUES.check(runs * circuit.size)
+        targets = library[np.arange(runs) % len(library)]
+        clamps = np.where(masks[np.arange(runs) * len(masks) // runs], targets, np.nan)
+        return cls(clamps, targets, floating, input_noise, seed)
+
+    @classmethod
+    def unseen(
+        cls, netlist: Netlist, clamps: Floats, input_noise: float = 0.0, seed: int = 0
+    ) -> "Workload":
+        """These very clamps, with the pattern that each matches or the ideal network's answer."""
+        floating = netlist.circuit.mask("floating")
+        return cls(clamps, references(netlist, clamps), floating, input_noise, seed)
+
+    def __post_init__(self) -> None:
+        require_number("input_noise", self.input_noise, 0)
+        if not self.free.any():
+            raise InputError("no floating neuron is left free to recall; clamp fewer of them")
+        if not np.isfinite(self.targets).all():
+            raise InputError("the ideal network does not settle; check it with `analyze`")
 
     @cached_property
     def free(self) -> Bools:
@@ -101,8 +104,7 @@ class Workload:
     @cached_property
     def masks(self) -> Bools:
         """Each distinct set of closed switches."""
-        closed = ~np.isnan(self.clamps)
-        return closed[[runs[0] for runs in alike(closed)]]
+        return _distinct(~np.isnan(self.clamps))
 
     def noise(self, stream: int) -> Floats:
         """Gaussian noise of variance 1 for the clamps, by repeat, run and neuron.
@@ -154,12 +156,12 @@ class Workload:
         found = probe(circuit, slopes(circuit, self.targets[:1])[0], self.masks)
         return float(np.where(found.fate == Fate.STABLE, found.forgetting_ps, np.inf).max())
 
-    def measure(self, netlist: Netlist) -> Errors:
-        """Check the closed loop, and simulate the clean and the noisy runs."""
+    def measure(self, netlist: Netlist, clean: Result | None = None) -> Errors:
+        """Check the closed loop, and simulate the noisy runs, and the clean ones unless given."""
         forgetting_ps = self.forgetting_ps(netlist)
         if math.isinf(forgetting_ps):
             return Errors()
-        clean = self.run(netlist)
+        clean = clean or self.run(netlist)
         if (clean.outcome == "diverged").any():
             return Errors()
         recall = self.rms_error(clean.states)
@@ -173,6 +175,15 @@ class Workload:
         gain = math.sqrt(max(mean - recall**2, 0)) / self.input_noise
         bound = math.sqrt(max(mean + _STANDARD_ERRORS * spread, recall**2))
         return Errors(True, recall, gain, math.sqrt(mean), bound)
+
+
+def final_clamps(netlist: Netlist, stimuli: Any) -> Floats:
+    given = read_stimuli(netlist, stimuli)
+    return given.clamps_at(given.last_ps, netlist.circuit.size)
+
+
+def _distinct(masks: Bools) -> Bools:
+    return masks[[runs[0] for runs in alike(masks)]]
 
 
 def _random_masks(netlist: Netlist) -> Bools:

@@ -62,9 +62,12 @@ class Fit:
 
     def weights(self, kept: Bools) -> Floats:
         """The best weights on these links."""
-        if kept.all():
-            return np.asarray(np.linalg.solve(self.hessian, self.products.T).T, float)
-        weights = np.zeros(kept.shape)
+        weights, read = np.zeros(kept.shape), np.flatnonzero(kept.sum(axis=0))
+        if kept[used := np.ix_(np.flatnonzero(kept.sum(axis=1)), read)].all():
+            weights[used] = np.linalg.solve(
+                self.hessian[np.ix_(read, read)], self.products[used].T
+            ).T
+            return weights
         for rows, sources in by_fan_in(kept):
             hessians, products = self.on(rows, sources)
             weights[rows[:, None], sources] = np.linalg.solve(hessians, products[..., None])[..., 0]

@@ -1,0 +1,92 @@
+"""Where a circuit's error comes from, and how far short rounding stops its loop."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from apnn_hw.arithmetic import Format
+from apnn_hw.netlist import Netlist
+from apnn_hw.studies.linear import linear_part
+from apnn_hw.studies.rewiring import Changes, edited, fed_states, steady_states, unrounded
+from apnn_hw.studies.total_error import Workload
+from apnn_hw.theory.spectra import dead_band_bound_lsb, dead_band_lsb
+
+__all__ = ["error_split"]
+
+_SPARE_BITS = 8
+_MOST_MASKS_SOLVED = 32
+
+
+def _digital(netlist: Netlist) -> Netlist:
+    if not any(layer.analog for layer in netlist.circuit):
+        return netlist
+    plain = edited(netlist, {(name, "analog"): None for name in netlist.spec.layers})
+    return plain.set({"defaults.analog": None, "defaults.accumulator_format": None})
+
+
+def _tables(netlist: Netlist) -> Changes:
+    return {
+        (k.name, "table_format"): str(k.table_format) for k in netlist.circuit if k.table_format
+    }
+
+
+def _without_overflow(netlist: Netlist) -> Netlist:
+    def wider(format: Format, most: int) -> str:
+        return str(replace(format, signed=True, bits=min(format.bits + _SPARE_BITS, most)))
+
+    changes = _tables(netlist)
+    for layer in netlist.circuit:
+        if layer.state_format.is_fixed:
+            changes[layer.name, "state_format"] = wider(layer.state_format, 32)
+        if layer.accumulator_format:
+            changes[layer.name, "accumulator_format"] = wider(layer.accumulator_format, 64)
+    return edited(netlist, changes)
+
+
+def error_split(
+    netlist: Netlist, workload: Workload, origin: Netlist | None = None
+) -> dict[str, Any]:
+    """The rms of each part of the recall error, and the dead band as predicted and as measured.
+
+    Each part is the difference between two circuits that differ in that one thing. For each neuron
+    the parts add up to its error exactly, so their rms values may partly cancel. `origin` is the
+    netlist before its weights were replaced by rounded ones, if they were.
+    """
+    digital, origin = _digital(netlist), origin or netlist
+    wide = _without_overflow(digital)
+    circuits = (unrounded(_without_overflow(_digital(origin))), wide.circuit)
+    unrounded_rest, rest = (steady_states(c, fed_states(c, workload.clamps)) for c in circuits)
+    tabled = edited(origin.ideal, _tables(netlist))
+    ideal, with_tables, with_rounding, with_overflow, built = (
+        workload.run(each).states for each in (origin.ideal, tabled, wide, digital, netlist)
+    )
+    stable = math.isfinite(workload.forgetting_ps(netlist))
+    # An unstable loop has no steady state to compare with: its weights are the whole cause.
+    unless_unstable = 1.0 if stable else math.nan
+    errors = {
+        "pruning": workload.rms_error(ideal),
+        "tables": workload.rms_error(with_tables, ideal),
+        "weights": workload.rms_error(rest, unrounded_rest) if stable else math.inf,
+        "rounding": workload.rms_error(with_rounding - rest + unrounded_rest, with_tables)
+        * unless_unstable,
+        "overflow": workload.rms_error(with_overflow, with_rounding) * unless_unstable,
+        **({} if digital is netlist else {"analog": workload.rms_error(built, with_overflow)}),
+        "total": workload.rms_error(built),
+    }
+    circuit = wide.circuit
+    steps = np.array([layer.state_format.step or np.nan for layer in circuit])[circuit.layer_of]
+    shortfalls = (np.abs(with_rounding - rest) / steps)[workload.free]
+    loops = [linear_part(circuit, mask) for mask in workload.masks[:_MOST_MASKS_SOLVED]]
+    slowest = max(loops, key=lambda loop: loop.radius)
+    return {
+        "stable": stable,
+        "errors": errors,
+        "spectral_radius": slowest.radius,
+        "dead_band_lsb": {
+            "predicted": dead_band_lsb(slowest.radius),
+            "bound": max(dead_band_bound_lsb(loop.t4) for loop in loops) * unless_unstable,
+            "measured": float(np.fmax.reduce(shortfalls)) * unless_unstable,
+        },
+    }
