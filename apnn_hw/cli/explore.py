@@ -31,6 +31,9 @@ Workers = Annotated[int | None, typer.Option(metavar="N", help="By default, one 
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")
 ]
+TestPath = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Unseen patterns, as given to `new`.")
+]
 TechnologyPath = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A technology table for the costs.")
 ]
@@ -52,15 +55,19 @@ def sweep(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw one column.")] = None,
     column: Annotated[str, typer.Option(metavar="NAME", help="The column to draw.")] = "rms_error",
     stimulus: Stimulus = None,
+    test: TestPath = None,
     sets: Sets = None,
     until: Until = None,
-    technology: TechnologyPath = None,
+    technology: TestPath = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Unseen patterns, as given to `new`.")
+]
+TechnologyPath = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Simulate every combination of some keys' values, into one table."""
-    loaded = load_netlist(netlist, sets, reads=[stimulus, technology], writes=[out, plot])
+    loaded = load_netlist(netlist, sets, reads=[stimulus, test, technology], writes=[out, plot])
     if plot:
         from apnn_hw.plots.style import figure_format
 
@@ -70,6 +77,7 @@ def sweep(
             loaded,
             vary or (),
             stimulus,
+            test=test,
             until=until,
             seeds=seeds,
             technology=technology,
@@ -86,7 +94,7 @@ def sweep(
 
 
 def _sweep_text(swept: "Sweep", out: Path | None) -> str:
-    figures = ["outcome", "rms_error", "energy_pj", "area_um2", "latency_ps"]
+    figures = ["outcome", "rms_error", "accuracy", "energy_pj", "area_um2", "latency_ps"]
     names = [*swept.varied, *(name for name in figures if name in swept.columns)]
     shown = list(islice(swept, _MOST_ROWS_SHOWN if out else None))
     lines = [table([names, *([row[name] for name in names] for row in shown)])]

@@ -16,6 +16,7 @@ import cloudpickle  # type: ignore[import-untyped]
 from threadpoolctl import ThreadpoolController
 
 from apnn_hw.engines import simulate
+from apnn_hw.engines.compiled import DEFAULT_THREADS
 from apnn_hw.netlist import Netlist
 
 __all__ = ["load_kernels", "one_thread", "packed", "send", "serve"]
@@ -44,8 +45,12 @@ def _blas() -> Any:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """The workers fill the cores already, and BLAS rounds differently on more threads."""
-    with _blas().limit(limits=1):
-        yield
+    token = DEFAULT_THREADS.set(1)
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        DEFAULT_THREADS.reset(token)
 
 
 def packed(value: object) -> bytes:

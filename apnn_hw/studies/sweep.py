@@ -13,6 +13,7 @@ import numpy as np
 
 from apnn_hw import limits
 from apnn_hw.arithmetic import parse_time
+from apnn_hw.arrays import Floats
 from apnn_hw.engines import simulate
 from apnn_hw.errors import InputError, located, quoted
 from apnn_hw.files import Table, read_table, refuse_overwrite, write_csv
@@ -22,6 +23,7 @@ from apnn_hw.netlist.overrides import overridden
 from apnn_hw.studies.cost import costs
 from apnn_hw.studies.cost_technology import Technology, TechnologyLike, load_technology
 from apnn_hw.studies.pool import Pool, Progress
+from apnn_hw.studies.scoring import map_patterns
 from apnn_hw.studies.summary import metrics
 from apnn_hw.studies.sweep_axes import Axis, Vary, read_axes
 from apnn_hw.studies.sweep_journal import Journal
@@ -56,6 +58,7 @@ def sweep(
     vary: Vary,
     stimuli: Any = None,
     *,
+    test: Any = None,
     until: str | int | None = None,
     seeds: int = 1,
     technology: TechnologyLike = None,
@@ -68,20 +71,27 @@ def sweep(
 
     Args:
         vary: By key, a list of values or a text such as "s4..s16"; or `KEY=A,B,C` texts.
+        test: Unseen patterns to recall in place of `stimuli`, as `map_patterns` takes them.
         seeds: Repeat each point with this many seeds, counting up from the netlist's.
         out: A CSV file. If the same sweep was interrupted on its way there, it is resumed.
         workers: How many local processes; by default one for each core.
         scheduler: The address of a Dask scheduler, whose workers are used instead.
     """
     axes = _axes(netlist, vary, seeds)
-    if isinstance(stimuli, (str, PathLike)):
+    expected = None
+    if test is not None:
+        if stimuli is not None:
+            raise InputError("stimuli and test patterns both say what to recall; give one of them")
+        mapped = map_patterns(netlist, test)
+        stimuli, expected = mapped.stimuli, mapped.patterns
+    elif isinstance(stimuli, (str, PathLike)):
         stimuli = read_table(Path(stimuli))
     with located("until"):
         until_ps = None if until is None else parse_time(until, netlist.spec.time_unit)
-    grid = _Grid(netlist, axes, stimuli, until_ps, load_technology(technology))
+    grid = _Grid(netlist, axes, stimuli, expected, until_ps, load_technology(technology))
     path = None if out is None else Path(out)
-    table_file = Path(technology) if isinstance(technology, (str, PathLike)) else None
-    refuse_overwrite([path], [*grid.files, table_file])
+    named = [Path(given) for given in (test, technology) if isinstance(given, (str, PathLike))]
+    refuse_overwrite([path], [*grid.files, *named])
 
     total = math.prod(map(len, axes))
     with Pool(workers, scheduler) as pool:
@@ -143,6 +153,7 @@ class _Grid:
     netlist: Netlist
     axes: list[Axis]
     stimuli: Any
+    expected: Floats | None
     until_ps: int | None
     technology: Technology
     _last: tuple[list[int], Netlist] | None = None
@@ -156,7 +167,7 @@ class _Grid:
     @property
     def fingerprint(self) -> tuple[object, ...]:
         given = self.stimuli
-        stimuli = given.digest if isinstance(given, Table) else pickle.dumps(given)
+        stimuli = given.digest if isinstance(given, Table) else pickle.dumps((given, self.expected))
         axes = [axis.digest for axis in self.axes]
         return self.netlist.digest, axes, stimuli, self.until_ps, self.technology.values
 
@@ -189,7 +200,7 @@ class _Grid:
     def row(self, index: int) -> Row:
         until = None if self.until_ps is None else f"{self.until_ps}ps"
         try:
-            result = simulate(self._netlist_at(index), self.stimuli, until=until, threads=1)
-            return metrics(result) | costs(result, self.technology)
+            result = simulate(self._netlist_at(index), self.stimuli, until=until)
+            return metrics(result, self.expected) | costs(result, self.technology)
         except InputError as error:
             return refusal(self.netlist, error)

@@ -1,0 +1,127 @@
+"""Trying circuits of one network, each a small change from one that passed."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import permutations
+from typing import Any
+
+from apnn_hw.errors import InputError, RequirementError
+from apnn_hw.studies.explore.circuits import MOST_BITS, Builder, Choice, Network, described
+from apnn_hw.studies.explore.goal import OBJECTIVES, Figures, Judge, Verdict
+from apnn_hw.studies.sweep import refusal
+
+__all__ = ["Descent", "Trial"]
+
+_TIE_BREAK = 0.02
+_NO_LOAD = 1e-3
+_FEWEST_ACCUMULATOR_BITS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    network: Network
+    choice: Choice | None
+    """None for a circuit in plain, uniform words, or for a whole family."""
+    design: dict[str, Any]
+    verdict: Verdict
+
+    @property
+    def figures(self) -> Figures:
+        return self.verdict.figures or {}
+
+    def price(self, objective: str) -> float:
+        """The logarithm of one cost. The others count a little, so that none is wasted."""
+        logs = {name: math.log(self.figures[key] + 1e-30) for name, key in OBJECTIVES.items()}
+        return logs[objective] + _TIE_BREAK * (logs["energy"] + logs["area"])
+
+
+class Descent:
+    """Remembers each trial, so that no circuit is simulated twice."""
+
+    def __init__(self, network: Network, judge: Judge) -> None:
+        self.network, self.judge = network, judge
+        self.builder = Builder(network, judge.workload)
+        self.trials: dict[Choice, Trial] = {}
+
+    def trial(self, choice: Choice) -> Trial:
+        if choice not in self.trials:
+            family = self.network.family
+            try:
+                netlist = self.builder.build(choice)
+                design, verdict = described(family, netlist, choice), self.judge.verdict(netlist)
+            except (InputError, RequirementError) as error:
+                design = {"architecture": family.architecture}
+                verdict = Verdict(reason=refusal(self.network.netlist, error)["message"])
+            self.trials[choice] = Trial(self.network, choice, design, verdict)
+        return self.trials[choice]
+
+    def _recalls(self, choice: Choice) -> bool:
+        return self.trial(choice).verdict.recalls
+
+    def shortest_uniform(self, wide_bits: int) -> Choice | None:
+        """By bisection. Passing is not monotone, so this is only a place to start from."""
+        failing, passing = 1, wide_bits
+        if not self._recalls(Choice.of(passing)):
+            return None
+        while passing - failing > 1:
+            middle = (failing + passing) // 2
+            failing, passing = (
+                (failing, middle) if self._recalls(Choice.of(middle)) else (middle, passing)
+            )
+        return Choice.of(passing)
+
+    def _knobs(self, choice: Choice) -> dict[str, int]:
+        """The numbers that may be lowered, with the least of each."""
+        accumulator = {"accumulator_bits": _FEWEST_ACCUMULATOR_BITS}
+        return self.builder.knobs | (accumulator if choice.accumulator_bits else {})
+
+    def _widths(self, choice: Choice) -> list[str]:
+        return [knob for knob in self._knobs(choice) if knob.endswith("_bits")]
+
+    def widened(self, choice: Choice) -> Choice:
+        """With slack for the descent to spend where it saves most."""
+        return _moved(
+            choice, {k: 1 for k in self._widths(choice) if getattr(choice, k) < MOST_BITS - 2}
+        )
+
+    def narrowed(self, choice: Choice, objective: str) -> Choice:
+        """Take away one bit at a time: the one that saves most for the error that it adds."""
+        knobs = self._knobs(choice)
+        while self._recalls(choice):
+            now, worth = self.trial(choice), {}
+            for knob, least in list(knobs.items()):
+                shorter = _moved(choice, {knob: -1})
+                if getattr(shorter, knob) < least or not self._recalls(shorter):
+                    del knobs[knob]
+                elif (saved := now.price(objective) - self.trial(shorter).price(objective)) >= 0:
+                    added = self.trial(shorter).verdict.load - now.verdict.load
+                    worth[shorter] = saved / max(added, _NO_LOAD)
+            if not worth:
+                break
+            choice = max(worth, key=worth.__getitem__)
+        return choice
+
+    def polished(self, choice: Choice, objective: str) -> Choice:
+        """Narrow it, and then move bits from one word to another for as long as that pays."""
+        choice = self.narrowed(choice, objective)
+        while self._recalls(choice):
+            passing = [other for other in self._exchanges(choice) if self._recalls(other)]
+            best = min([choice, *passing], key=lambda other: self.trial(other).price(objective))
+            if best is choice:
+                break
+            choice = self.narrowed(best, objective)
+        return choice
+
+    def _exchanges(self, choice: Choice) -> Iterator[Choice]:
+        knobs = self._knobs(choice)
+        pairs = list(permutations(self._widths(choice), 2))
+        spares = [knob for knob in knobs if knob.endswith("_spare") and not getattr(choice, knob)]
+        pairs += [(spare.replace("_spare", "_bits"), spare) for spare in spares]
+        for giver, taker in pairs:
+            if getattr(choice, giver) > knobs[giver]:
+                yield _moved(choice, {giver: -1, taker: 1})
+
+
+def _moved(choice: Choice, steps: dict[str, int]) -> Choice:
+    return replace(choice, **{knob: getattr(choice, knob) + step for knob, step in steps.items()})

@@ -1,0 +1,98 @@
+"""What a search found, as tables and netlists."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from apnn_hw.files import refuse_overwrite, write_csv
+from apnn_hw.netlist import Netlist
+from apnn_hw.studies.explore.descent import Trial
+from apnn_hw.studies.explore.goal import OBJECTIVES, Goal
+from apnn_hw.studies.total_error import Workload
+
+__all__ = ["FILES", "Exploration", "Row", "row_of"]
+
+Row = dict[str, Any]
+
+FILES = ("front.csv", "trials.csv", "baseline.toml", "best.toml", "report.html")
+
+
+def row_of(trial: Trial, goal: Goal) -> Row:
+    verdict = trial.verdict
+    met = verdict.recalls and goal.excess(trial.figures) <= 1
+    status = "met" if met else "missed" if verdict.simulated else "discarded"
+    return trial.design | {"status": status} | trial.figures | {"reason": verdict.reason or None}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Exploration:
+    """Rows have a design's keys, its `status`, its errors and its costs."""
+
+    source: Netlist
+    goal: Goal
+    netlist: Netlist
+    """The best design."""
+    baseline_netlist: Netlist
+    workload: Workload
+    front: list[Row]
+    """The cheapest first. Each met the limits in the search, and then on fresh noise."""
+    steps: dict[str, Row]
+    """From the baseline to the best design, by the name of what each step changes."""
+    rivals: dict[str, Row]
+    trials: list[Row] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"<Exploration of {self.source.name!r}, {len(self.front)} designs on the front>"
+
+    @property
+    def best(self) -> Row:
+        return self.front[0]
+
+    @property
+    def baseline(self) -> Row:
+        """Dense, iterated and synchronous, in its smallest safe uniform word."""
+        return self.steps["baseline"]
+
+    def gain(self, before: Row, after: Row) -> float | None:
+        """The factor by which the minimized cost falls; None where one is not known."""
+        key = OBJECTIVES[self.goal.minimize]
+        return before[key] / after[key] if before.get(key) and after.get(key) else None
+
+    @property
+    def gains(self) -> dict[str, float | None]:
+        """Each step's factor. They multiply to the gain over the baseline."""
+        steps = pairwise(self.steps.items())
+        return {name: self.gain(before, after) for (_, before), (name, after) in steps}
+
+    def summary(self) -> dict[str, Any]:
+        """What `apnn-hw explore --json` prints."""
+        return {
+            "netlist": self.source.name,
+            "minimize": self.goal.minimize,
+            "input_noise": self.goal.input_noise,
+            "best": self.best,
+            "baseline": self.baseline,
+            "gain": self.gain(self.baseline, self.best),
+            "gains": self.gains,
+            "steps": self.steps,
+            "rivals": self.rivals,
+            "front": self.front,
+            "trials": Counter(row["status"] for row in self.trials),
+        }
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write `front.csv`, `trials.csv`, `baseline.toml` and `best.toml`."""
+        front, trials, baseline, best = (Path(folder) / name for name in FILES[:4])
+        refuse_overwrite([front, trials, baseline, best], self.source.files)
+        names = list(self.best)
+        for path, rows, header in (
+            (front, self.front, [name for name in names if name not in ("status", "reason")]),
+            (trials, self.trials, names),
+        ):
+            write_csv(path, header, ([row.get(name) for name in header] for row in rows))
+        self.baseline_netlist.save(baseline, {"": "The baseline that `explore` compared with."})
+        found = f"The least {self.goal.minimize} that `explore` found for {self.goal}."
+        self.netlist.save(best, {"": found})

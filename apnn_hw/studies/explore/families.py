@@ -1,0 +1,166 @@
+"""The ways to wire one network: its architecture and its hidden neurons."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from apnn_hw.circuit import Circuit
+from apnn_hw.netlist import Netlist
+from apnn_hw.netlist.document import Document
+from apnn_hw.studies.hidden import hidden_layer
+from apnn_hw.studies.rewiring import Changes, edited, weight_changes
+
+__all__ = [
+    "ASSUMED_DEVICES",
+    "Family",
+    "architectures",
+    "devices_of",
+    "has_loop",
+    "hidden_variants",
+    "on_one_clock",
+    "plain",
+    "wired",
+]
+
+ASSUMED_DEVICES = {"mismatch": 0.01, "read_noise": 0.005}
+
+# The keys that the search chooses, or that a synchronous digital circuit has no use for.
+_CHOSEN_KEYS = frozenset(
+    [
+        *("state_format", "weight_format", "accumulator_format", "table_format", "headroom"),
+        *("rounding", "overflow", "residual_bits", "relaxation", "lanes", "analog"),
+        *("trigger", "phase", "period_spread", "send_threshold"),
+    ]
+)
+_RELAXATIONS = (1.5, "optimal")
+_HIDDEN_KINDS = ("tanh", "sign", "product", "and")
+_HIDDEN_SHARES = (1 / 8, 1 / 4, 1 / 2, 1, 2)
+
+
+@dataclass(frozen=True)
+class Family:
+    architecture: str
+    """`iterated`, `one-step` or `folded`."""
+    pruned: bool = False
+    relaxation: float | str = 1
+    hidden: tuple[str, int] | None = None
+    """The kind and count of hidden neurons that take the place of the netlist's own."""
+    analog: bool = False
+
+
+def plain(netlist: Netlist) -> Netlist:
+    """The dense, iterated, synchronous network in float, with the netlist's own delays."""
+
+    def stripped(table: Document) -> Document:
+        kept = {key: value for key, value in table.items() if key not in _CHOSEN_KEYS}
+        if "from" in kept:
+            kept["from"] = {source: stripped(link) for source, link in kept["from"].items()}
+        return kept
+
+    layers = {name: stripped(layer) for name, layer in netlist.document["layers"].items()}
+    for name, spec in netlist.spec.layers.items():
+        if spec.projection_sources and name not in spec.links:
+            layers[name]["from"][name] = {"weights": "projection"}
+    defaults = stripped(netlist.document.get("defaults", {}))
+    return on_one_clock(netlist.set({"defaults": defaults, "layers": layers}))
+
+
+def on_one_clock(netlist: Netlist) -> Netlist:
+    """Its longest period for all, or a longer one if some result would otherwise come late."""
+    clocked = [layer for layer in netlist.circuit if layer.timing.trigger == "clock"]
+    if not clocked:
+        return netlist
+    fastest = edited(netlist, {(layer.name, "period"): "auto" for layer in clocked}).circuit
+    periods_ps = [c[k.name].timing.period_ps for c in (netlist.circuit, fastest) for k in clocked]
+    period = f"{max(map(np.max, periods_ps))}ps"
+    return edited(netlist, {(layer.name, "period"): period for layer in clocked})
+
+
+def has_loop(circuit: Circuit) -> bool:
+    receivers, sources, weights, _ = circuit.link_table()
+    backward = circuit.layer_of[sources] >= circuit.layer_of[receivers]
+    return bool((backward & (weights != 0)).any())
+
+
+def devices_of(netlist: Netlist) -> dict[str, dict[str, Any]]:
+    """The `analog` table of each layer that has one."""
+    shared = netlist.document.get("defaults", {}).get("analog", {})
+    return {
+        name: shared | netlist.document["layers"][name].get("analog", {})
+        for name, spec in netlist.spec.layers.items()
+        if spec.analog is not None
+    }
+
+
+def architectures(network: Netlist) -> list[Family]:
+    """The digital families that keep a loop, or cut it without folding."""
+    families = [Family("iterated")]
+    if has_loop(network.circuit):
+        families.append(Family("iterated", pruned=True))
+    if network.trained:
+        families += [Family("iterated", relaxation=theta) for theta in _RELAXATIONS]
+        families.append(Family("one-step"))
+    return families
+
+
+def hidden_variants(network: Netlist) -> list[Family]:
+    """Other hidden neurons need a library to train on again, and inputs to be functions of."""
+    circuit, specs = network.circuit, network.spec.layers.values()
+    trained = all(
+        link.is_("projection") for k in specs if k.kind == "floating" for link in k.links.values()
+    )
+    hidden, inputs = circuit.mask("hidden"), circuit.mask("input")
+    fixed = len(network.library.basis) or not circuit.feed_forward[hidden].all()
+    if fixed or not (trained and network.trained and inputs.any()):
+        return []
+    counts = {max(round(share * int(hidden.sum() or inputs.sum())), 1) for share in _HIDDEN_SHARES}
+    layers = [(kind, count) for kind in _HIDDEN_KINDS for count in sorted(counts)]
+    layers += [("none", 0)] * bool(hidden.any())
+    return [Family("folded", pruned=True, hidden=layer) for layer in layers]
+
+
+def wired(network: Netlist, family: Family) -> Netlist:
+    """The plain network with a family's hidden neurons and loop. It is not yet folded or pruned."""
+    if family.hidden:
+        network = _with_hidden(network, *family.hidden)
+    trained = [name for group in network.trained for name in group.layers]
+    if family.relaxation != 1:
+        network = edited(network, {(name, "relaxation"): family.relaxation for name in trained})
+    if family.architecture != "one-step":
+        return network
+    # Each output is trained alone, so that its first sum has the sign of its steady state.
+    network = edited(network, Changes({(name, "training"): "separate" for name in trained}))
+    weights = network.circuit.weight_matrix().toarray()
+    np.fill_diagonal(weights, 0.0)
+    layers = [network.circuit[name] for name in trained]
+    return edited(network, weight_changes(network, weights, layers))
+
+
+def _with_hidden(network: Netlist, kind: str, count: int) -> Netlist:
+    circuit, written = network.circuit, network.document["layers"]
+    gone = [layer.name for layer in circuit if layer.kind == "hidden"]
+    source = max((layer for layer in circuit if layer.kind == "input"), key=lambda k: k.size)
+    name = (
+        gone[0]
+        if gone
+        else next(n for n in ("h", "h" * max(map(len, written)) + "h") if n not in written)
+    )
+    layers = {}
+    for layer in circuit:
+        if layer.kind == "floating":
+            links = zip(
+                network.spec.layers[layer.name].links,
+                written[layer.name]["from"].values(),
+                strict=True,
+            )
+            kept = {other: link for other, link in links if other not in gone}
+            added = {name: {"weights": "projection"}} if count else {}
+            layers[layer.name] = written[layer.name] | {"from": kept | added}
+        elif layer.kind == "input":
+            layers[layer.name] = written[layer.name]
+        if layer is source and count:
+            inputs = network.library.ideal[:, source.span]
+            layers[name] = hidden_layer(kind, count, inputs, network.spec.seed, source=source.name)
+            layers[name].pop("headroom", None)
+    return network.set({"layers": layers})

@@ -1,0 +1,171 @@
+"""What is asked of a design, and how one is measured against it."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from apnn_hw.arithmetic import format_time
+from apnn_hw.circuit import Circuit
+from apnn_hw.engines import Result, simulate
+from apnn_hw.netlist import Netlist
+from apnn_hw.studies.cost import costs
+from apnn_hw.studies.cost_technology import Technology
+from apnn_hw.studies.linear import linear_part
+from apnn_hw.studies.scoring import Mapped, accuracy
+from apnn_hw.studies.total_error import Workload
+from apnn_hw.theory import spectra
+
+__all__ = ["OBJECTIVES", "Figures", "Goal", "Judge", "Verdict"]
+
+Figures = dict[str, Any]
+
+OBJECTIVES = {"energy": "energy_pj", "area": "area_um2", "latency": "worst_latency_ps"}
+
+_ONE_MISTAKE = 1e-3
+"""Keeps the share of the allowed mistakes finite where none is allowed."""
+_BEYOND_ROUNDING = 1.5
+"""Rounded states may land on the right answer by luck, but not from this far beyond the limit."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Limits that are None do not apply."""
+
+    max_error: float | None
+    min_accuracy: float | None
+    max_area_um2: float | None
+    max_latency_ps: int | None
+    input_noise: float
+    minimize: str
+    technology: Technology
+    test: Mapped | None = None
+
+    def load(self, figures: Figures) -> float:
+        """The share of the allowed squared error, or of the allowed mistakes, that is used up."""
+        shares = [0.0]
+        if self.max_error is not None:
+            shares.append(min(figures["total_error_bound"] / self.max_error, 1e100) ** 2)
+        if self.min_accuracy is not None:
+            worst = min(figures["accuracy"], figures["noisy_accuracy"])
+            shares.append((1 - worst + _ONE_MISTAKE) / (1 - self.min_accuracy + _ONE_MISTAKE))
+        return float(max(shares))
+
+    def excess(self, figures: Figures) -> float:
+        """The factor by which area or latency is over its limit: 1 or less if neither is."""
+        area = figures["area_um2"] / (self.max_area_um2 or math.inf)
+        return float(max(area, figures["worst_latency_ps"] / (self.max_latency_ps or math.inf)))
+
+    def __str__(self) -> str:
+        parts = [
+            self.max_error and f"a total error of {self.max_error:g}",
+            self.min_accuracy is not None and f"an accuracy of {self.min_accuracy:g}",
+            self.max_area_um2 and f"an area of {self.max_area_um2:,g} µm²",
+            self.max_latency_ps and f"a latency of {format_time(self.max_latency_ps)}",
+        ]
+        listed = " and ".join(part for part in parts if part)
+        return f"{listed} at input noise {self.input_noise:g}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A circuit that was simulated to the end has figures, and any other a reason."""
+
+    figures: Figures | None = None
+    load: float = math.inf
+    reason: str = ""
+    simulated: bool = False
+
+    @property
+    def recalls(self) -> bool:
+        """Whether it meets the limits on error and accuracy."""
+        return self.load <= 1
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Measures circuits that have the same layers, all on the same noise."""
+
+    goal: Goal
+    workload: Workload
+    chips: int
+    """How many chips of an analog design must pass."""
+
+    def verdict(self, netlist: Netlist, *, screen: bool = True) -> Verdict:
+        """With `screen`, a circuit is not simulated if linear analysis shows that it must fail."""
+        circuit, limit = netlist.circuit, self.goal.max_error
+        is_analog = any(layer.analog for layer in circuit)
+        noise_error = 0.0
+        if self._is_linear(circuit) and not is_analog:
+            part = linear_part(circuit, self.workload.masks[0])
+            if not spectra.is_stable(part.radius):
+                return Verdict(reason="its loop is unstable")
+            noise_error = self.goal.input_noise * spectra.noise_gain(part.t4, part.t3)
+            targets = self.workload.targets
+            answers = spectra.steady_state(part.t4, part.drive(targets)).T
+            weight_error = math.sqrt(np.mean((answers - targets[:, part.free]) ** 2))
+            if screen and limit and noise_error > limit:
+                return Verdict(reason="its noise gain alone breaks the error limit")
+            if screen and limit and weight_error > _BEYOND_ROUNDING * limit:
+                return Verdict(reason="its weights alone break the error limit")
+
+        verdict = self._simulated(netlist, noise_error)
+        for step in range(1, self.chips if is_analog else 1):
+            if verdict.figures is None or not verdict.recalls:
+                break
+            other = self._simulated(netlist.set({"chip": netlist.spec.chip + step}), noise_error)
+            if other.figures is None:
+                return other
+            bound = max(each["total_error_bound"] for each in (verdict.figures, other.figures))
+            figures = verdict.figures | {"total_error_bound": bound}
+            verdict = replace(verdict, figures=figures, load=max(verdict.load, other.load))
+        return verdict
+
+    def _is_linear(self, circuit: Circuit) -> bool:
+        curved = any(k.kind == "hidden" or k.functions.any() or k.box for k in circuit)
+        soft = any(layer.fires_while_clamped for layer in circuit)
+        return len(self.workload.masks) == 1 and not (curved or soft)
+
+    def _simulated(self, netlist: Netlist, noise_error: float) -> Verdict:
+        clean = self.workload.run(netlist)
+        errors = self.workload.measure(netlist, clean)
+        if not errors.stable:
+            return Verdict(reason="its loop is unstable", simulated=True)
+        if (clean.outcome == "timeout").any():
+            return Verdict(reason="it does not settle", simulated=True)
+        figures = {
+            "total_error": errors.total_error,
+            # Saturating inputs clip their noise. A design must also pass without that help.
+            "total_error_bound": max(
+                errors.total_error_bound, math.hypot(errors.recall_error, noise_error)
+            ),
+            "rms_error": errors.recall_error,
+            **self._accuracies(clean),
+            "outcome": "limit_cycle" if (clean.outcome == "limit_cycle").any() else "settled",
+            **costs(clean, self.goal.technology),
+        }
+        return Verdict(figures, self.goal.load(figures), simulated=True)
+
+    @cached_property
+    def _test(self) -> tuple[Any, Any, Any]:
+        """Stimuli, the same with noise of both signs, and the right answers."""
+        visible = ~np.isnan(self.workload.clamps).all(axis=0) | self.workload.floating
+        test = self.goal.test or Mapped(
+            self.workload.targets[:, visible], self.workload.clamps[:, visible]
+        )
+        draws = np.random.default_rng(self.workload.seed).standard_normal(test.stimuli.shape)
+        noise = self.goal.input_noise * draws
+        return test.stimuli, np.vstack([test.stimuli + noise, test.stimuli - noise]), test.patterns
+
+    def _accuracies(self, clean: Result) -> Figures:
+        netlist = clean.netlist
+        if netlist.spec.mapping.classes is None:
+            return {}
+        stimuli, noisy, right = self._test
+        tested = simulate(netlist, stimuli) if self.goal.test else clean
+        share = noisy_share = accuracy(tested, right) or 0.0
+        if self.goal.input_noise:
+            noisy_share = accuracy(simulate(netlist, noisy), np.vstack([right, right])) or 0.0
+        return {"accuracy": share, "noisy_accuracy": noisy_share}
