@@ -130,7 +130,10 @@ def _registered(writer: VCDWriter, circuit: Circuit, chosen: Ints) -> dict[int, 
             (layer.kind != "hidden", f"{name}_clamped", "wire", 1),
             (layer in circuit.firing_layers, f"{name}_fired", "event", 1),
         ]
-        variables = (writer.register_var(scope, *v) if has else None for has, *v in wanted)
+        variables = (
+            writer.register_var(scope, label, kind, bits) if has else None
+            for has, label, kind, bits in wanted
+        )
         signals[neuron] = _Signals(scope, name, format, *variables)
     return signals
 
@@ -172,9 +175,11 @@ def _writes_and_firings(
 def _write_layout(file: IO[str], dump: Path, signals: list[_Signals], span_ps: int) -> None:
     """The first run fills the window, with a group for each layer and the last layer on top."""
     save = GTKWSave(file)
-    if dump.name.isprintable():
-        save.dumpfile(dump.name, abspath=False)
-    # GTKWave's zoom is about −log2 of the time in a 200-pixel division, over 200.
+    if str(dump.absolute()).isprintable():
+        # From the two paths, GTKWave finds the dump even after both files have moved.
+        save.dumpfile(str(dump))
+        save.savefile(str(dump.with_suffix(".gtkw")))
+    # GTKWave shows 2^−zoom ticks in 200 pixels.
     save.zoom_markers(-math.log2(max(span_ps / _WINDOW_PIXELS, 1) * 200))
     save.treeopen(_TOP)
     save.trace(f"{_TOP}.run", datafmt="dec")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from apnn_hw.arrays import Floats
+from apnn_hw.arrays import Bools, Floats
 from apnn_hw.circuit import Circuit
 from apnn_hw.engines import Result, simulate
 from apnn_hw.errors import InputError
@@ -19,6 +19,7 @@ __all__ = [
     "clocking_costs",
     "clockings",
     "compare_clockings",
+    "has_settled",
     "reclocked",
     "relaxable_layers",
     "relaxed",
@@ -59,6 +60,8 @@ def reclocked(netlist: Netlist, **clock: Any) -> Netlist:
 
 def clockings(netlist: Netlist) -> dict[str, Netlist]:
     """The four styles, with clocks as fast as the netlist's latencies and delays allow."""
+    if not netlist.circuit.mask("floating").any():
+        raise InputError(f"{netlist.name} has no clocks to vary; give it a floating layer")
     fastest = reclocked(netlist, period="auto")
     period = f"{fastest.circuit.cycle_ps}ps"
     return {
@@ -69,11 +72,22 @@ def clockings(netlist: Netlist) -> dict[str, Netlist]:
     }
 
 
+def has_settled(result: Result) -> Bools:
+    """The runs that are settled, or that dither within their settling band."""
+    dithers = (result.outcome == "limit_cycle") & (
+        2 * result.cycle_amplitude <= result.settling_band[:, -1]
+    )
+    return np.asarray((result.outcome == "settled") | dithers)
+
+
 def clocking_costs(result: Result) -> dict[str, Any]:
-    """The usual metrics, and the mean events of a run until it has settled."""
+    """The usual metrics, and the PEs' mean events in a run until it has settled."""
     activity = result.activity(result.stimuli.last_ps + result.settling_time_ps)
-    counts = {name: getattr(activity, name) for name in ("firings", "changes", "link_events")}
-    return metrics(result) | {name: float(c.sum(axis=1).mean()) for name, c in counts.items()}
+    pes = result.circuit.mask("hidden", "floating")
+    return metrics(result) | {
+        name: float(getattr(activity, name)[:, pes].sum(axis=1).mean())
+        for name in ("firings", "changes", "link_events")
+    }
 
 
 def compare_clockings(
@@ -138,6 +152,7 @@ def stability_map(
         circuit = relaxed(plain, theta).circuit
         for column, delay in enumerate(delays):
             method = Method(rough=True, extra_delay_ps=delay * period_ps)
-            found = judge(circuit, clamping, Budget(VERDICT_WORK / 8), method)
-            growths[row, column] = np.nan if found.growth is None else found.growth
+            found = judge(circuit, clamping, Budget(VERDICT_WORK / 4), method)
+            if found.verdict != "unknown" and found.growth is not None:
+                growths[row, column] = found.growth
     return growths

@@ -16,6 +16,7 @@ from apnn_hw.theory.growth import Budget, OutOfBudget
 __all__ = ["timing_analysis", "timing_verdict", "write_failure"]
 
 _MARGIN_WORK = 3e9
+_NOT_COMPUTED = "not computed, being too much work"
 _MOST_PERIODS = 16
 _THETA_RANGE = (2.0**-10, 2.0**20)
 _THETA_RESOLUTION = 1.005
@@ -52,10 +53,13 @@ def _keys(found: Finding) -> dict[str, Any]:
     }
 
 
-def _beyond(found: Finding) -> str:
+def _beyond(step: str, found: Finding) -> str:
+    """What ended a search, one step past the last that converges."""
     if found.grounds.startswith(TOO_DEAR):
-        return "was not computed, being too much work"
-    return "diverges" if found.verdict == "diverges" else "has no proof"
+        return f"at least: {step} was too much work to judge"
+    if found.verdict == "diverges":
+        return f"it diverges with {step}"
+    return f"at least: nothing is proved for {step}"
 
 
 def _delay_margin(circuit: Circuit, clamping: Clamping, own: Finding) -> tuple[float | None, str]:
@@ -85,8 +89,8 @@ def _delay_margin(circuit: Circuit, clamping: Clamping, own: Finding) -> tuple[f
         else:
             unsafe_ps, failure = middle_ps, found
     if not safe_ps and failure.grounds.startswith(TOO_DEAR):
-        return None, "not computed, being too much work"
-    return safe_ps, f"{format_time(unsafe_ps)} more between neurons {_beyond(failure)}"
+        return None, _NOT_COMPUTED
+    return safe_ps, _beyond(f"{format_time(unsafe_ps)} more between neurons", failure)
 
 
 def _largest_relaxation(
@@ -120,17 +124,20 @@ def _saturated_weights(circuit: Circuit) -> int:
 def _bisected(
     trial: Callable[[float], Finding], theta: float, found: Finding | None
 ) -> tuple[float | None, str]:
-    safe, unsafe, beyond = 0.0, math.inf, ""
+    """Double or halve θ until one converges and another does not, then close in on the edge."""
+    safe, unsafe, grounds = 0.0, math.inf, "at least: no larger θ was tried"
     while unsafe > safe * _THETA_RESOLUTION and _THETA_RANGE[0] <= theta <= _THETA_RANGE[1]:
         try:
             found = found or trial(theta)
         except OutOfBudget:
             found = Finding("unknown", TOO_DEAR)
         if found.converges:
-            safe, beyond = theta, beyond or "no larger θ was tried"
+            safe = theta
+        elif not found.grounds.startswith(TOO_DEAR):
+            unsafe, grounds = theta, _beyond(f"θ = {theta:.4g}", found)
+        elif safe and unsafe < math.inf:
+            return safe, _beyond(f"θ = {theta:.4g}", found)
         else:
-            unsafe, beyond = theta, f"θ = {theta:.4g} {_beyond(found)}"
-            if found.grounds.startswith(TOO_DEAR):
-                break
+            return None, _NOT_COMPUTED
         theta, found = float(f"{min(2 * safe or math.inf, (safe + unsafe) / 2):.4g}"), None
-    return (safe, beyond) if safe else (None, f"none was found: {beyond}")
+    return (safe, grounds) if safe else (None, f"no θ down to {unsafe:.1g} is proved to converge")

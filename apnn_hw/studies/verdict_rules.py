@@ -22,7 +22,7 @@ from apnn_hw.theory.stability import EDGE, Loop, Schedule, Shape
 __all__ = ["TOO_DEAR", "VERDICT_WORK", "Finding", "Method", "judge"]
 
 TOO_DEAR = "the circuit is too large, or too near the edge, for the work allowed"
-VERDICT_WORK = 6e9
+VERDICT_WORK = 1.5e10
 _ORDER = ("converges", "unknown", "diverges")
 
 
@@ -154,7 +154,7 @@ class _Trial:
                 "small errors die out, but a box, rails or a slew limit may keep large ones up"
             )
             return Finding("unknown", grounds, exact.growth)
-        cause = TOO_DEAR if schedule else "the schedule does not repeat"
+        cause = TOO_DEAR if schedule else "what each firing reads does not repeat"
         grounds = f"{cause}, and no sufficient condition holds"
         if self.method.rough:
             return Finding("unknown", grounds)

@@ -86,7 +86,7 @@ def _iterated_growth(step: LinearMap, budget: Budget, reserve: float, rough: boo
         start = vector if len(vector) else np.random.default_rng(0).standard_normal(step.size)
         scale = growth
         largest, residual, vector = _arnoldi(step, power, scale, start)
-        growth = scale * largest ** (1 / power)
+        growth = scale * math.pow(largest, 1 / power)
         if residual <= 1e-10 * largest:
             return growth
         log_size += _BASIS * power * math.log(scale) + math.log(np.abs(vector).max())

@@ -15,6 +15,7 @@ from scipy.sparse.linalg import splu
 
 from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.theory.growth import Budget, LinearMap, growth_of, top_eigenvalue
+from apnn_hw.theory.spectra import DENSE_SIZE, spectral_radius
 
 __all__ = [
     "EDGE",
@@ -136,8 +137,14 @@ class Schedule:
         # The state is each firing's past results, newest first.
         newest, size, old = np.cumsum(depths) - depths, int(depths.sum()), lags > 0
         ends = (self.receivers[old], (newest[self.sources] + lags - 1)[old])
-        past = _as_map(sparse.csr_array((self.weights[old], ends), shape=(self.firings, size)))
+        reads = sparse.csr_array((self.weights[old], ends), shape=(self.firings, size))
         solve, fresh_links = None, int((~old).sum())
+        # Symmetric weights that are read in lockstep have a far quicker direct solution.
+        is_direct = size == self.firings <= DENSE_SIZE and size**3 < 1.5 * budget.left
+        if is_direct and not fresh_links and not (reads != reads.T).nnz:
+            budget.spend(size**3 / 3)
+            return math.pow(spectral_radius(reads), 1 / stride)
+        past = _as_map(reads)
         if fresh_links:
             ends = (self.receivers[~old], self.sources[~old])
             fresh = sparse.csc_array((self.weights[~old], ends), shape=(self.firings,) * 2)
