@@ -38,6 +38,12 @@ def timed(work, *, seconds=0.5, fewest=3):
     return float(np.median(times)), answer
 
 
+def duration(seconds):
+    if seconds >= 1:
+        return f"{seconds:.3g} s"
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-4 else f"{seconds * 1e6:.3g} µs"
+
+
 def require(agrees, what):
     if not agrees:
         raise SystemExit(f"The answers differ: {what}")
