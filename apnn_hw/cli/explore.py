@@ -58,10 +58,7 @@ def sweep(
     test: TestPath = None,
     sets: Sets = None,
     until: Until = None,
-    technology: TestPath = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Unseen patterns, as given to `new`.")
-]
-TechnologyPath = None,
+    technology: TechnologyPath = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
