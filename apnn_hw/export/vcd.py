@@ -27,7 +27,8 @@ __all__ = ["write_vcd"]
 
 _TOP = "apnn"
 _SHOWN_OF_A_LAYER = 32
-_WINDOW_PIXELS = 800
+_WINDOW_PIXELS = (1300, 750)
+_WAVE_PIXELS = 750
 
 Change = tuple[int, Any, Any]
 """A time in the file, a variable and its new value."""
@@ -179,8 +180,9 @@ def _write_layout(file: IO[str], dump: Path, signals: list[_Signals], span_ps: i
         # From the two paths, GTKWave finds the dump even after both files have moved.
         save.dumpfile(str(dump))
         save.savefile(str(dump.with_suffix(".gtkw")))
+    save.size(*_WINDOW_PIXELS)
     # GTKWave shows 2^−zoom ticks in 200 pixels.
-    save.zoom_markers(-math.log2(max(span_ps / _WINDOW_PIXELS, 1) * 200))
+    save.zoom_markers(-math.log2(max(span_ps / _WAVE_PIXELS, 1) * 200))
     save.treeopen(_TOP)
     save.trace(f"{_TOP}.run", datafmt="dec")
     layers = [(scope, list(own)) for scope, own in groupby(signals, lambda own: own.scope)]

@@ -73,11 +73,9 @@ def clockings(netlist: Netlist) -> dict[str, Netlist]:
 
 
 def has_settled(result: Result) -> Bools:
-    """The runs that are settled, or that dither within their settling band."""
-    dithers = (result.outcome == "limit_cycle") & (
-        2 * result.cycle_amplitude <= result.settling_band[:, -1]
-    )
-    return np.asarray((result.outcome == "settled") | dithers)
+    """The runs that are settled, or that dither within their band for half of their time."""
+    stays = 2 * result.settling_time_ps < result.end_ps - result.stimuli.last_ps
+    return np.asarray((result.outcome == "settled") | (stays & (result.outcome != "diverged")))
 
 
 def clocking_costs(result: Result) -> dict[str, Any]:
