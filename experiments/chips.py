@@ -11,8 +11,8 @@ from experiments.common import NETLISTS, parser, print_table
 
 MAX_ERROR = 0.02
 MISMATCHES = {
-    "digits": [0.002, 0.005, 0.01, 0.015, 0.02, 0.03, 0.08, 0.16],
-    "crops": [0.08, 0.09, 0.1, 0.11, 0.12],
+    "digits": [0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16],
+    "crops": [0.08, 0.09, 0.1, 0.11],
 }
 
 

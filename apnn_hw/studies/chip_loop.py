@@ -41,7 +41,7 @@ class Loop:
         """Whether the step's powers shrink, found by squaring it. None if that is in doubt."""
         power = self.share[:, None] * self._feedback + np.diag(1 - self.share)
         for _ in range(_SQUARINGS):
-            if np.abs(power).sum(axis=1).max(initial=0) < 0.5:
+            if np.abs(power).sum(axis=1).max(initial=0) < 0.9:
                 return True
             # Only an eigenvalue outside the unit circle can make a trace larger than the size.
             if abs(np.trace(power)) > 2 * len(power):

@@ -18,25 +18,36 @@ AGREEMENT = 0.1
 """Between rms deviations that each come from 16 runs or chips; their sampling error is about 3%."""
 
 
-def crosssim_cores(netlist, error):
-    """T3 and T4 as differential pairs whose devices have this proportional error."""
+def crosssim_core(weights, error):
+    """Differential pairs whose devices have this proportional error."""
     from simulator import AnalogCore, CrossSimParameters
 
     parameters = CrossSimParameters()
     parameters.xbar.device.infinite_on_off_ratio = True
     effect = getattr(parameters.xbar.device, error)
     effect.enable, effect.model, effect.magnitude = True, "NormalProportionalDevice", SIGMA
-    return [AnalogCore(block.dense(), parameters) for block in netlist.circuit["y"].blocks]
+    return AnalogCore(weights, parameters)
 
 
-def crosssim_loop(cores, stimuli, *, hoisted):
-    """Without read noise, the clamped neurons' share is read once."""
-    t3, t4 = cores
-    inputs = stimuli.T.astype(np.float32)
-    drive, state = t3 @ inputs, np.zeros_like(inputs)
+def crosssim_loop(crossbar, stimuli):
+    """The layer's whole crossbar is read at each edge, as in the hardware."""
+    ports = np.vstack([stimuli.T, np.zeros_like(stimuli.T)]).astype(np.float32)
     for _ in range(EDGES):
-        state = (drive if hoisted else t3 @ inputs) + t4 @ state
+        ports[SIZE:] = crossbar @ ports
+    return ports[SIZE:].T
+
+
+def crosssim_hoisted_loop(t3, t4, stimuli):
+    """Without read noise, a user can split the crossbar and read the clamped half once."""
+    drive = t3 @ stimuli.T.astype(np.float32)
+    state = np.zeros_like(drive)
+    for _ in range(EDGES):
+        state = drive + t4 @ state
     return state.T
+
+
+def _weights(netlist):
+    return [block.dense() for block in netlist.circuit["y"].blocks]
 
 
 def _final(netlist, stimuli):
@@ -53,8 +64,11 @@ def read_noise():
     work = f"read noise, {SIZE} + {SIZE} PEs, per run"
     ideal, stimuli = network(SIZE, RUNS)
     ours_s, states = ours(ideal.set({"layers.y.analog.read_noise": SIGMA}), stimuli)
-    cores, few = crosssim_cores(ideal, "read_noise"), stimuli[:NOISY_PEER_RUNS]
-    peer_s, expected = timed(lambda: crosssim_loop(cores, few, hoisted=False), fewest=1)
+    crossbar, few = (
+        crosssim_core(np.hstack(_weights(ideal)), "read_noise"),
+        stimuli[:NOISY_PEER_RUNS],
+    )
+    peer_s, expected = timed(lambda: crosssim_loop(crossbar, few), fewest=1)
     _require_alike(work, states[: len(few)], expected, _final(ideal, few))
     yield Comparison(work, "CrossSim", peer_s / len(few), ours_s / RUNS, 200)
 
@@ -64,15 +78,18 @@ def mismatch():
     ideal, stimuli = network(SIZE, RUNS)
     netlist = ideal.set({"layers.y.analog.mismatch": SIGMA})
     ours_s, _ = ours(netlist, stimuli)
-    lot = [crosssim_cores(ideal, "programming_error") for _ in range(CHIPS)]
-    peer_s, _ = timed(lambda: crosssim_loop(lot[0], stimuli, hoisted=True))
+    lot = [crosssim_core(np.hstack(_weights(ideal)), "programming_error") for _ in range(CHIPS)]
+    peer_s, _ = timed(lambda: crosssim_loop(lot[0], stimuli))
     _require_alike(
         work,
         [_final(netlist.set({"chip": chip}), stimuli) for chip in range(CHIPS)],
-        [crosssim_loop(cores, stimuli, hoisted=True) for cores in lot],
+        [crosssim_loop(crossbar, stimuli) for crossbar in lot],
         _final(ideal, stimuli),
     )
     yield Comparison(work, "CrossSim", peer_s / RUNS, ours_s / RUNS, 2)
+    halves = [crosssim_core(weights, "programming_error") for weights in _weights(ideal)]
+    peer_s, _ = timed(lambda: crosssim_hoisted_loop(*halves, stimuli))
+    yield Comparison(work, "CrossSim with T3·f hoisted", peer_s / RUNS, ours_s / RUNS, 2)
 
 
 def against_crosssim():
