@@ -7,6 +7,7 @@ from apnn_hw.errors import InputError
 __all__ = [
     "CYCLES",
     "FILE_BYTES",
+    "LAYERS",
     "LINKS",
     "NEURONS",
     "RUNS",
@@ -32,6 +33,7 @@ class Limit:
             )
 
 
+LAYERS = Limit(1_000, "layers", "join some of them")
 NEURONS = Limit(1_000_000, "neurons", "use smaller layers")
 LINKS = Limit(50_000_000, "links", "use smaller layers, or pruned weights in a sparse .npz file")
 RUNS = Limit(10_000_000, "runs", "split the stimuli, and number them with first_run")

@@ -130,3 +130,14 @@ def test_a_trace_too_long_for_memory_is_refused(monkeypatch):
     monkeypatch.setitem(vars(apnn_hw.limits.TRACE_ROWS), "most", 1000)
     with pytest.raises(apnn_hw.InputError, match=r"trace rows in memory .* stream it"):
         apnn_hw.simulate(apnn_hw.load(DIGITS)).trace()
+
+
+def test_a_chain_of_as_many_layers_as_are_allowed():
+    layers = {"0": {"kind": "input", "size": 1}}
+    for n in range(1, 1001):
+        layers[str(n)] = {"kind": "hidden", "size": 1, "from": {str(n - 1): {"weights": "unity"}}}
+    with pytest.raises(apnn_hw.InputError, match="1,001 layers is past the limit"):
+        apnn_hw.Netlist({"layers": layers})
+    del layers["1000"]
+    result = apnn_hw.simulate(apnn_hw.Netlist({"layers": layers}), [[0.5]])
+    assert (result.outcome[0], result.last_change_ps[0]) == ("settled", 999_000)

@@ -14,7 +14,7 @@ __all__ = ["Effort"]
 
 _MOST_CYCLES = 2**20
 _WORK_PER_PE, _WORK_PER_LAYER = 32, 256
-_RUN_WORK, _PROBE_WORK = 1e10, 1e9
+_RUN_WORK, _PROBE_WORK, _CHEAP_WORK = 1e10, 1e9, 1e7
 
 
 class Effort:
@@ -41,6 +41,11 @@ class Effort:
     def run_ps(self) -> int:
         """The cap on a run, from the last change of its stimulus."""
         return self._span_ps(_RUN_WORK, 4096)
+
+    @cached_property
+    def cheap_cycles(self) -> int:
+        cycles = _CHEAP_WORK / (self.work_per_ps * self._circuit.cycle_ps)
+        return int(np.clip(cycles, 128, 1024))
 
     @cached_property
     def probe_ps(self) -> int:

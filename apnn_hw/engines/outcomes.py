@@ -64,20 +64,23 @@ class Judge:
     def run_to_the_end(self) -> Ending:
         """Simulate for longer and longer, until each run's outcome is known or its cap is met."""
         circuit, effort = self.circuit, self.engine.effort
-        # An exact run stops by itself when it comes to rest, so a long first try costs it nothing.
-        cycles, factor = (1024, 4) if self._exact else (32, 2)
-        span_ps = min(max(cycles * circuit.cycle_ps, 4 * circuit.quiet_ps), effort.run_ps)
+        # An exact run stops by itself when it comes to rest, so only a cycle pays for a long try.
+        cycles, factor = (effort.cheap_cycles, 4) if self._exact else (32, 2)
+        first_ps = min(max(cycles * circuit.cycle_ps, 4 * circuit.quiet_ps), effort.run_ps)
+        spans_ps = np.full(len(self.stimuli), first_ps)
 
-        def attempt(stimuli: Stimuli) -> Ending:
+        def attempt(stimuli: Stimuli, span_ps: Ints) -> Ending:
             start_ps = np.maximum(stimuli.last_ps, circuit.start_ps * effort.can_wait_for_rest)
             horizon_ps = np.minimum(start_ps + span_ps, limits.TIME_PS.most)
-            return self.ending(self.observe(stimuli, horizon_ps))
+            return self.ending(self.observe(stimuli, horizon_ps), can_wait=span_ps < effort.run_ps)
 
-        ending = attempt(self.stimuli)
-        while len(runs := np.flatnonzero(span_ps < np.minimum(ending.patience_ps, effort.run_ps))):
-            span_ps = min(span_ps * factor, effort.run_ps)
-            ending.put(runs, attempt(self.stimuli[runs]))
-        return ending
+        ending = attempt(self.stimuli, spans_ps)
+        while True:
+            caps_ps = np.minimum(ending.patience_ps, effort.run_ps).astype(np.int64)
+            if not len(runs := np.flatnonzero(spans_ps < caps_ps)):
+                return ending
+            spans_ps[runs] = np.minimum(factor * spans_ps[runs], caps_ps[runs])
+            ending.put(runs, attempt(self.stimuli[runs], spans_ps[runs]))
 
     def at_rest(self, answer: Answer) -> Bools:
         """Which runs can never change again."""
@@ -85,7 +88,8 @@ class Judge:
         looked_ahead = self.engine.stops_when_quiet(answer.query)
         return np.asarray((answer.restless == 0) & stimulus_is_over & looked_ahead)
 
-    def ending(self, answer: Answer) -> Ending:
+    def ending(self, answer: Answer, can_wait: Bools | bool = False) -> Ending:
+        """Where it `can_wait`, a loop that is still converging is not yet searched for cycles."""
         circuit, stimuli, horizon_ps = self.circuit, answer.query.stimuli, answer.query.horizon_ps
         states, clamps = answer.states[:, -1], stimuli.clamps_at(horizon_ps, circuit.size)
         at_rest, at_rails = self.at_rest(answer), self._at_rails(answer, np.isnan(clamps))
@@ -110,8 +114,9 @@ class Judge:
         may_cycle = (outcome == Outcome.TIMEOUT) & ~at_rest
         may_cycle &= (loop.fate != Fate.STABLE) | self._has_steps()
         elapsed_ps = self._elapsed_ps(stimuli, horizon_ps)
+        may_cycle &= ~((loop.fate == Fate.STABLE) & (elapsed_ps < loop.forgetting_ps) & can_wait)
         period_ps, amplitude = find_cycles(self.engine, stimuli, horizon_ps, elapsed_ps * may_cycle)
-        fewest_ps = 4096.0 * circuit.cycle_ps + self._slewing_ps(states)
+        fewest_ps = 1024.0 * circuit.cycle_ps + self._slewing_ps(states)
         patience_ps = np.maximum(16 * loop.forgetting_ps, fewest_ps)
         return Ending(
             horizon_ps=horizon_ps.copy(),

@@ -1,7 +1,7 @@
 """What a simulation gives back."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -179,10 +179,9 @@ class Result:
     @cached_property
     def settling_times_ps(self) -> Floats:
         """For each frame, from its start to the last entry into the band; NaN if it never began."""
-        references = np.where(self._watched, self.frame_states, np.nan)
-        query = Query(self.stimuli, self.end_ps, references=references, bands=self.settling_band)
+        answer = vars(self).get("_counted") or self._replay(counting=False)
         times_ps = self.stimuli.times_ps
-        settling_ps = np.maximum(self._engine.observe(query).settled_ps - times_ps, 0)
+        settling_ps = np.maximum(answer.settled_ps - times_ps, 0)
         return np.where(times_ps <= self.end_ps[:, None], settling_ps, np.nan)
 
     @cached_property
@@ -193,9 +192,17 @@ class Result:
 
     # What they did on the way.
 
+    def _replay(self, *, counting: bool) -> Answer:
+        """Run again, now that the final values are known."""
+        finals = np.where(self._watched, self.frame_states, np.nan)
+        query = Query(
+            self.stimuli, self._active_until_ps, references=finals, bands=self.settling_band
+        )
+        return self._engine.observe(replace(query, counting=counting))
+
     @cached_property
     def _counted(self) -> Answer:
-        return self._engine.observe(Query(self.stimuli, self._active_until_ps, counting=True))
+        return self._replay(counting=True)
 
     def activity(self, until_ps: Ints | int | None = None) -> Activity:
         """Counts up to a time for each run: by default its end, or until it came to rest."""

@@ -90,6 +90,8 @@ def check(document: Document) -> tuple[NetlistSpec, Places]:
     defaults = document.get("defaults", {})
     if not isinstance(defaults, dict):
         raise InputError("defaults: this is not a table; write [defaults] with keys below it")
+    with located("layers"):
+        limits.LAYERS.check(len(tables_in(document, "layers")))
     merged, places = _copy(document), Places()
     for key, default in defaults.items():
         for keys, table in users_of(merged, key).items():
