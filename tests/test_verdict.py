@@ -104,6 +104,8 @@ def test_it_is_about_the_weights_as_quantized():
     assert verdict_of(ring([[0.65, 0.32], [0.32, 0.65]], {"weight_format": "s4f2"})) == "unknown"
     assert verdict_of(ring([[0.59, 0.39], [0.39, 0.59]], {"weight_format": "s4f3"})) == "unknown"
     assert verdict_of(ring([[0.7, 0.39], [0.39, 0.4]], {"weight_format": "s4f2"})) == "diverges"
+    wrapping = timing_verdict(six_neuron(0, state_format="s8", overflow="wrap"))
+    assert "wraps" in wrapping["timing_grounds"]
 
 
 SWAP = [[0.1, 0.9], [-0.8, 0.3]]

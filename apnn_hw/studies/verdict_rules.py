@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from apnn_hw import limits
+from apnn_hw.arithmetic import Overflow
 from apnn_hw.arrays import Bools
 from apnn_hw.circuit import Circuit
 from apnn_hw.engines.compiled import CompiledEngine
@@ -73,10 +74,17 @@ def judge(
     worst = _worst(findings)
     if worst.verdict != "diverges" and any(found.growth is None for found in findings):
         worst = replace(worst, growth=None)
+    if worst.converges and len(findings) > 1 and _wraps(circuit):
+        worst = replace(worst, grounds=f"{worst.grounds}; but a word that wraps may keep it going")
     if len(clamping.rows) > 1:
         place = f"row {clamping.rows[worst.case]}, the worst of {len(clamping.rows)} sets of clamps"
         worst = replace(worst, grounds=f"{worst.grounds} ({place})")
     return worst
+
+
+def _wraps(circuit: Circuit) -> bool:
+    looped = (layer for layer in circuit if not circuit.feed_forward[layer.start])
+    return any(layer.overflow == Overflow.WRAP for layer in looped)
 
 
 def _worst(findings: Iterable[Finding]) -> Finding:

@@ -141,7 +141,7 @@ class Schedule:
         solve, fresh_links = None, int((~old).sum())
         # Symmetric weights that are read in lockstep have a far quicker direct solution.
         is_direct = size == self.firings <= DENSE_SIZE and size**3 < 1.5 * budget.left
-        if is_direct and not fresh_links and not (reads != reads.T).nnz:
+        if is_direct and not fresh_links and not (reads - reads.T).count_nonzero():
             budget.spend(size**3 / 3)
             return math.pow(spectral_radius(reads), 1 / stride)
         past = _as_map(reads)
