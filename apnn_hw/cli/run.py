@@ -7,6 +7,7 @@ import typer
 
 import apnn_hw
 from apnn_hw.cli.common import Json, NetlistPath, Sets, Stimulus, Until, load_netlist, show
+from apnn_hw.errors import InputError
 
 __all__ = ["commands"]
 
@@ -21,6 +22,9 @@ def _file(help: str) -> object:
 def run(
     netlist: NetlistPath,
     stimulus: Stimulus = None,
+    test: Annotated[
+        Path | None, _file("Unseen patterns, as given to `new`: report error and accuracy.")
+    ] = None,
     sets: Sets = None,
     until: Until = None,
     engine: Annotated[str, typer.Option(metavar="compiled|simpy")] = "compiled",
@@ -30,16 +34,24 @@ def run(
     ] = None,
     out: Annotated[Path | None, _file("Write the final states, as .csv or .npy.")] = None,
     plot: Annotated[Path | None, _file("Draw the first run's timing.")] = None,
+    technology: Annotated[Path | None, _file("A technology table, for the costs.")] = None,
     first_run: Annotated[int, typer.Option(help="The first row's number, to replay it.")] = 0,
     threads: Annotated[int | None, typer.Option(help="By default, all cores.")] = None,
     as_json: Json = False,
 ) -> None:
     """Simulate a netlist: what it recalls, how long that takes, and what precision costs."""
-    loaded = load_netlist(netlist, sets, reads=[stimulus], writes=[trace, out, plot])
+    if stimulus and test:
+        raise InputError("--stimulus and --test both say what to clamp; give one of them")
+    reads = [stimulus, test, technology]
+    loaded = load_netlist(netlist, sets, reads=reads, writes=[trace, out, plot])
     from apnn_hw.cli.run_text import run_text
+    from apnn_hw.studies.cost_technology import load_technology
 
+    prices = load_technology(technology)
+    unseen = apnn_hw.map_patterns(loaded, test) if test else None
+    stimuli, expected = (unseen.stimuli, unseen.patterns) if unseen else (stimulus, None)
     result = apnn_hw.simulate(
-        loaded, stimulus, until=until, engine=engine, first_run=first_run, threads=threads
+        loaded, stimuli, until=until, engine=engine, first_run=first_run, threads=threads
     )
     if trace:
         apnn_hw.write_trace(result, trace, neurons)
@@ -49,5 +61,5 @@ def run(
         from apnn_hw.plots.timing import waveform
 
         apnn_hw.save_figure(waveform(result, neurons=neurons), plot)
-    summary = apnn_hw.summarize(result, each_run=as_json)
+    summary = apnn_hw.summarize(result, expected, technology=prices, each_run=as_json)
     show(as_json, summary, "" if as_json else run_text(result, summary))

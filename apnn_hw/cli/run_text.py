@@ -1,11 +1,13 @@
 """The summary that `run` and `demo` print."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from apnn_hw.arithmetic import format_time
 from apnn_hw.circuit import Layer
 from apnn_hw.cli.common import number, table
 from apnn_hw.engines import Result
+from apnn_hw.studies.scoring import predicted_classes
 from apnn_hw.studies.summary import OUTCOMES
 
 __all__ = ["run_text"]
@@ -22,7 +24,7 @@ def run_text(result: Result, summary: dict[str, Any]) -> str:
     )
     parts = [title, table(_figures(result, summary)), _formats(result)]
     if runs <= _MOST_RUNS_LISTED:
-        parts.append(_runs(result))
+        parts.append(_runs(result, summary))
     notes = [f"note: {note}" for note in summary["notes"]]
     return "\n\n".join(parts + ["\n".join(notes)] * bool(notes))
 
@@ -52,12 +54,23 @@ def _figures(result: Result, summary: dict[str, Any]) -> list[tuple[str, str]]:
             "rms error",
             f"{number(summary['rms_error'])}, {number(summary['worst_rms_error'])} worst",
         ),
+        *_scores(summary),
         (
             "per run",
             ", ".join(f"{summary[f'mean_{e}']:,.0f} {e.replace('_', ' ')}" for e in events),
         ),
         ("overflows", ", ".join(overflows) or "none"),
+        ("cost", f"{number(summary['energy_pj'])} pJ a recall, {number(summary['area_um2'])} µm²"),
     ]
+
+
+def _scores(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    tested = "test_rms_error" in summary
+    if summary.get("test_rms_error") is not None:
+        yield "test error", f"{number(summary['test_rms_error'])} rms, against the test patterns"
+    if summary.get("accuracy") is not None:
+        against = "the test patterns'" if tested else "the library's or the ideal network's"
+        yield "accuracy", f"{summary['accuracy']:.1%}, against {against} classes"
 
 
 def _weights(layer: Layer) -> str:
@@ -77,16 +90,19 @@ def _formats(result: Result) -> str:
     return table(rows)
 
 
-def _runs(result: Result) -> str:
+def _runs(result: Result, summary: dict[str, Any]) -> str:
     floating = result.circuit.mask("floating").nonzero()[0]
     shown = floating[: _MOST_VALUES_LISTED * (len(floating) <= _MOST_VALUES_LISTED)]
     rows: list[list[Any]] = [
         ["run", "outcome", "settling time", "rms error", *(result.circuit.names[n] for n in shown)]
     ]
+    classes = predicted_classes(result) if "accuracy" in summary else None
+    rows[0] += ["class"] * bool(classes)
     for row, run in enumerate(result.stimuli.numbers):
         outcome = result.outcome[row] + ", underdetermined" * bool(result.underdetermined[row])
         times_ps = [time for time in result.settling_times_ps[row] if time == time]
         settling = ", ".join(map(format_time, times_ps[:_MOST_RUNS_LISTED]))
         settling += ", ..." * (len(times_ps) > _MOST_RUNS_LISTED)
         rows.append([run, outcome, settling, result.rms_error[row], *result.states[row, shown]])
+        rows[-1] += [classes[row]] if classes else []
     return table(rows)

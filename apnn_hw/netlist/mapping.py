@@ -14,14 +14,19 @@ from apnn_hw.files.patterns import Label, RawPatterns, as_label
 from apnn_hw.netlist.netlist import Netlist
 from apnn_hw.netlist.values import Reader
 
-__all__ = ["ColumnMap", "class_outputs", "column_map"]
+__all__ = ["NO_CLASS", "ColumnMap", "column_map", "columns_in_order"]
 
 NO_CLASS = -1
 
 
-def class_outputs(classes: int) -> int:
+def _class_outputs(classes: int) -> int:
     """Two classes share one bipolar output, which is +1 for the second. More have one each."""
     return 1 if classes == 2 else classes
+
+
+def columns_in_order(count: int, label: int | None) -> Ints:
+    """The default `columns`: the first ones, passing over the label."""
+    return np.arange(count) + (label is not None and np.arange(count) >= label)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,7 @@ class ColumnMap:
     def patterns(self, raw: RawPatterns) -> Floats:
         """A row for each of the table's. NaN stands for a blank, or a column that it lacks."""
         places, rows = self._places(raw), raw.grid.shape[0]
-        patterns = np.full((rows, self.data.stop + class_outputs(len(self.classes))), np.nan)
+        patterns = np.full((rows, self.data.stop + _class_outputs(len(self.classes))), np.nan)
         patterns[:, : self.data.start] = self.constant
         present = places[self.columns] >= 0
         patterns[:, self.data][:, present] = raw.grid.numbers(
@@ -105,7 +110,7 @@ class ColumnMap:
                     f"{raw.grid.place(row, column)}: the netlist has no class {quoted(label)}; "
                     f"{suggestion(label, number_of)}"
                 )
-        return outputs[:, -class_outputs(len(self.classes)) :]
+        return outputs[:, -_class_outputs(len(self.classes)) :]
 
     def class_numbers(self, patterns: Floats) -> Ints:
         """Each row's place in `classes`; `NO_CLASS` where the outputs single out none."""
@@ -136,11 +141,10 @@ def column_map(netlist: Netlist) -> ColumnMap:
         classes = _classes(spec.classes, reader)
         if (spec.label is None) == bool(classes):
             raise reader.refuse("label", "it goes together with classes; give both, or neither")
-        size = visible - (spec.constant is not None) - class_outputs(len(classes))
+        size = visible - (spec.constant is not None) - _class_outputs(len(classes))
         if size < 1:
             raise reader.refuse("classes", "they leave no neuron for a column; list fewer")
-        in_order = np.arange(size) + (spec.label is not None and np.arange(size) >= spec.label)
-        given = in_order if spec.columns is None else spec.columns
+        given = columns_in_order(size, spec.label) if spec.columns is None else spec.columns
         columns = reader.numbers("columns", given, (size,))
         most = len(spec.names or ()) or 2**24
         used = np.r_[columns, [] if spec.label is None else [spec.label]]

@@ -1,7 +1,8 @@
 """A circuit's weights, as built, in the terms of the theory: s ← T3 f + T4 s + bias."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -34,6 +35,14 @@ class Linear:
     def steady_weights(self) -> Floats:
         """W = (I − T4)⁻¹ T3; NaN if the steady state is not unique."""
         return spectra.steady_state(self.t4, self.t3)
+
+    def relaxed(self, thetas: Floats) -> "Linear":
+        """With θT + (1 − θ)I for weights, given a θ for each free neuron."""
+        if (thetas == 1).all():
+            return self
+        gains: Any = sparse.diags_array(thetas)
+        t4 = gains @ self.t4 + sparse.diags_array(1 - thetas)
+        return replace(self, t3=gains @ self.t3, t4=t4)
 
     def drive(self, states: Floats) -> Floats:
         """T3 f + bias, with a column for each row of all neurons' values."""

@@ -7,6 +7,8 @@ import numpy as np
 from apnn_hw.arrays import Floats
 from apnn_hw.engines import Result
 from apnn_hw.engines.outcomes import Outcome
+from apnn_hw.studies.cost import costs
+from apnn_hw.studies.cost_technology import TechnologyLike
 from apnn_hw.studies.scoring import accuracy, error_against, predicted_classes
 
 __all__ = ["metrics", "summarize"]
@@ -43,7 +45,11 @@ def _classifies(result: Result) -> bool:
 
 
 def summarize(
-    result: Result, expected: Floats | None = None, *, each_run: bool = True
+    result: Result,
+    expected: Floats | None = None,
+    *,
+    technology: TechnologyLike = None,
+    each_run: bool = True,
 ) -> dict[str, Any]:
     """What `apnn-hw run --json` prints."""
     activity = result.activity()
@@ -53,6 +59,7 @@ def summarize(
         **metrics(result, expected),
         "settling_band": float(result.settling_band.max()),
         **{f"mean_{name}": float(counts.mean()) for name, counts in events.items()},
+        **costs(result, technology),
         "formats": result.formats,
         "overflows": result.overflows,
         "notes": list(result.circuit.notes),

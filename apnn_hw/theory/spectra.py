@@ -22,6 +22,7 @@ __all__ = [
     "eigenvalues",
     "is_stable",
     "iterations_to",
+    "largest_entry",
     "noise_gain",
     "spectral_radius",
     "steady_state",
@@ -40,12 +41,12 @@ def as_dense(matrix: Matrix) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
-def _peak(matrix: Any) -> float:
+def largest_entry(matrix: Any) -> float:
     return float(abs(matrix).max()) if matrix.size else 0.0
 
 
 def _is_symmetric(matrix: Matrix) -> bool:
-    return _peak(matrix - matrix.T) <= 1e-14 * _peak(matrix)
+    return largest_entry(matrix - matrix.T) <= 1e-14 * largest_entry(matrix)
 
 
 def eigenvalues(matrix: Matrix) -> Any:
@@ -61,7 +62,7 @@ def spectral_radius(matrix: Matrix) -> float:
     0.5
     """
     size = matrix.shape[0]
-    if not _peak(matrix):
+    if not largest_entry(matrix):
         return 0.0
     if size <= _ALL_EIGENVALUES_SIZE or (size <= DENSE_SIZE and _is_symmetric(matrix)):
         return float(np.abs(eigenvalues(matrix)).max())
@@ -113,7 +114,7 @@ def time_constant(radius: float) -> float:
 def steady_state(t4: Matrix, drive: Matrix) -> Floats:
     """(I − T4)⁻¹ × drive, or NaN if there is no such thing. With T3 as the drive, this is W."""
     size, drive = t4.shape[0], as_dense(drive)
-    if not _peak(t4):
+    if not largest_entry(t4):
         return drive
     if size > DENSE_SIZE and not isinstance(t4, np.ndarray):
         feedback = sparse.eye_array(size, format="csr") - t4
