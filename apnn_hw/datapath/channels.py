@@ -24,7 +24,7 @@ class Channels:
     starts: Floats
     parts: int = 1
     low_part_span: float = 0.0
-    product_steps: Floats | float = 1.0
+    sum_steps: Floats | float = 1.0
     any_order: bool = False
     """Whether no addition rounds, so that their order is free."""
 
@@ -33,7 +33,10 @@ def largest_code(format: Format) -> int:
     return max(-format.lowest_code, format.highest_code)
 
 
-def split_into_channels(circuit: Circuit, layer: Layer, receivers: Ints) -> Channels:
+def split_into_channels(
+    circuit: Circuit, layer: Layer, receivers: Ints, *, has_integers: bool
+) -> Channels:
+    """`has_integers` says that the sums will be dense and in lanes, so may use 32-bit words."""
     formats = [circuit[block.source].state_format for block in layer.blocks]
     weights = np.concatenate([np.zeros(0), *(block.weights for block in layer.blocks)])
     if layer.analog is not None:
@@ -43,10 +46,22 @@ def split_into_channels(circuit: Circuit, layer: Layer, receivers: Ints) -> Chan
         return _product(layer, receivers, formats, fixed)
     if layer.accumulator_format is not None:
         return _narrow(layer, weights, formats, layer.accumulator_format)
-    if fixed and not _fits_one_double(layer, formats):
-        return _in_parts(layer, receivers, weights, formats)
-    any_order = fixed and (layer.state_format.is_fixed or not layer.bias.any())
-    return Channels(Accumulator.EXACT, weights[None], layer.bias[None], any_order=any_order)
+    if not fixed:
+        return Channels(Accumulator.EXACT, weights[None], layer.bias[None])
+    any_order = layer.state_format.is_fixed or not layer.bias.any()
+    steps, span = _step_and_span(layer, formats)
+    if span < 2 * _EXACT_SPAN:
+        return Channels(Accumulator.EXACT, weights[None], layer.bias[None], any_order=any_order)
+    # Each product and each addition of the estimate is off by at most span × 2⁻⁵³.
+    estimate_is_close = 2 * int(layer.fan_in.max()) * span / (2 * _EXACT_SPAN) < 2**30
+    fit_words = all(format.highest_code < 2**31 for format in formats)
+    if has_integers and any_order and estimate_is_close and fit_words:
+        starts = np.stack([layer.bias, np.fmod(layer.bias, steps * 2**32)])
+        return Channels(
+            Accumulator.ESTIMATE_AND_LOW_BITS, weights[None], starts, 2, sum_steps=steps
+        )
+    parts, starts = _in_parts(layer, receivers, weights, formats)
+    return Channels(Accumulator.EXACT, parts, starts, len(parts), any_order=any_order)
 
 
 def _for_each_link(layer: Layer, values: list[float]) -> Floats:
@@ -64,7 +79,8 @@ def _analog(layer: Layer, weights: Floats) -> Channels:
     return Channels(Accumulator.EXACT, np.stack([weights, np.concatenate(variances)]), starts)
 
 
-def _fits_one_double(layer: Layer, formats: list[Format]) -> bool:
+def _step_and_span(layer: Layer, formats: list[Format]) -> tuple[Floats, float]:
+    """The LSB of each neuron's sum, and the most of those that any sum can reach."""
     state_step = layer.state_format.step
     finest = np.where((layer.bias != 0) & (state_step > 0), state_step, np.inf)
     bound = np.abs(layer.bias)
@@ -74,17 +90,18 @@ def _fits_one_double(layer: Layer, formats: list[Format]) -> bool:
         total = np.bincount(block.receivers, np.abs(block.weights), layer.size)
         bound = bound + total * largest_code(format) * format.step
         finest = np.where(total > 0, np.minimum(finest, block.steps * format.step), finest)
-    return bool(np.all(bound < 2 * _EXACT_SPAN * finest))
+    return np.where(finest < np.inf, finest, 1.0), float(np.max(bound / finest))
 
 
-def _in_parts(layer: Layer, receivers: Ints, weights: Floats, formats: list[Format]) -> Channels:
+def _in_parts(
+    layer: Layer, receivers: Ints, weights: Floats, formats: list[Format]
+) -> tuple[Floats, Floats]:
     """Cut the weights, from their top bits down, into parts whose sums each fit a double."""
     steps = _for_each_link(layer, [format.step for format in formats])
     reach = _for_each_link(layer, [largest_code(format) for format in formats])
     per_code, bias = weights * steps, layer.bias
     parts: list[Floats] = []
     starts: list[Floats] = []
-    any_order = layer.state_format.is_fixed or not bias.any()
     while per_code.any() or bias.any() or not parts:
         bound = np.bincount(receivers, np.abs(per_code) * reach, layer.size) + np.abs(bias)
         unit = np.ldexp(1.0, np.maximum(np.frexp(bound)[1], -960)) / _EXACT_SPAN
@@ -94,9 +111,7 @@ def _in_parts(layer: Layer, receivers: Ints, weights: Floats, formats: list[Form
         parts.append(part / steps)
         starts.append(start)
         per_code, bias = per_code - part, bias - start
-    return Channels(
-        Accumulator.EXACT, np.stack(parts), np.stack(starts), parts=len(parts), any_order=any_order
-    )
+    return np.stack(parts), np.stack(starts)
 
 
 def _narrow(layer: Layer, weights: Floats, formats: list[Format], word: Format) -> Channels:
@@ -134,5 +149,5 @@ def _product(layer: Layer, receivers: Ints, formats: list[Format], fixed: bool) 
     starts[-1] = 1.0
     steps = np.asarray(2.0 ** -np.bincount(receivers, fraction_bits, layer.size), float)
     return Channels(
-        Accumulator.PRODUCT, 2.0 ** fraction_bits[None], starts, digits, product_steps=steps
+        Accumulator.PRODUCT, 2.0 ** fraction_bits[None], starts, digits, sum_steps=steps
     )

@@ -1,9 +1,9 @@
 """The inner loops of a dense bank, in portable LLVM vector IR.
 
-Each keeps the sums of a `GROUP` of PEs in registers while it passes once over the ports.
+Each keeps the sums of a `GROUP` of PEs in registers while it passes once over the ports. Their
+operands are tuples, which start with the rows `out` and `start`: out = start + Σ weight × port.
 """
 
-from functools import partial
 from typing import Any
 
 from llvmlite import binding, ir
@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from apnn_hw.datapath.lanes import fused_multiply_add, splat, vector_of
 from apnn_hw.datapath.shared import element_pointer
 
-__all__ = ["GROUP", "add_integer_products", "add_products", "pack_pair", "pack_word"]
+__all__ = ["GROUP", "pack_pair", "pack_word", "sum_both", "sum_doubles", "sum_pairs", "sum_words"]
 
 
 def _has_wide_registers() -> bool:
@@ -28,126 +28,143 @@ GROUP = 8 if _has_wide_registers() else 2
 _DOUBLE, _I16, _I32, _I64 = ir.DoubleType(), ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
-def _load(builder: Any, base: Any, element: Any, index: Any, plus: int = 0) -> Any:
-    place = element_pointer(builder, base, element, builder.add(index, _I64(plus)))
-    return builder.load(place, align=4)
+class _Sums:
+    """Emits the running sums of a group."""
+
+    def __init__(self, builder: Any, width: int, operands: Any) -> None:
+        self.builder, self.width, self.lanes = builder, width, vector_of(_DOUBLE, width)
+        self.out, self.start, self.weights, *self.rest = cgutils.unpack_tuple(builder, operands)
+        self.sums = [cgutils.alloca_once_value(builder, self.first(pe)) for pe in range(GROUP)]
+
+    def load(self, base: Any, element: Any, index: Any) -> Any:
+        index = _I64(index) if isinstance(index, int) else index
+        return self.builder.load(element_pointer(self.builder, base, element, index), align=4)
+
+    def add_port(self, port: Any) -> None:
+        b, value = self.builder, self.value(port)
+        element = getattr(value.type, "element", value.type)
+        for pe, total in enumerate(self.sums):
+            weight = self.load(self.weights, element, b.add(b.mul(port, _I64(GROUP)), _I64(pe)))
+            b.store(self.added(b.load(total), splat(b, weight, self.width), value), total)
+
+    def finish(self) -> None:
+        for pe, total in enumerate(self.sums):
+            place = element_pointer(self.builder, self.out, self.lanes, _I64(pe))
+            self.builder.store(self.last(pe, self.builder.load(total)), place, align=4)
+
+    # In doubles, and in port order. The other operands are `values` and each port's row there.
+
+    def first(self, pe: int) -> Any:
+        return self.load(self.start, self.lanes, pe)
+
+    def value(self, port: Any) -> Any:
+        values, rows = self.rest
+        return self.load(values, self.lanes, self.builder.sext(self.load(rows, _I32, port), _I64))
+
+    def added(self, total: Any, weight: Any, value: Any) -> Any:
+        return fused_multiply_add(self.builder, weight, value, total)
+
+    def last(self, pe: int, total: Any) -> Any:
+        return total
 
 
-def _store(builder: Any, base: Any, row: int, value: Any) -> None:
-    builder.store(value, element_pointer(builder, base, value.type, _I64(row)), align=4)
+class _WordSums(_Sums):
+    """In wrapping 32-bit integers.
+
+    The other operands are the panel of packed codes, and a factor and an addend for each PE,
+    which turn its integer sum into a value.
+    """
+
+    def first(self, pe: int) -> Any:
+        return vector_of(_I32, self.width)(None)
+
+    def value(self, port: Any) -> Any:
+        return self.load(self.rest[0], vector_of(_I32, self.width), port)
+
+    def added(self, total: Any, weight: Any, value: Any) -> Any:
+        return self.builder.add(total, self.builder.mul(weight, value))
+
+    def last(self, pe: int, total: Any) -> Any:
+        b, scales = self.builder, self.rest[1]
+        factor, addend = (
+            splat(b, self.load(scales, _DOUBLE, 2 * pe + k), self.width) for k in (0, 1)
+        )
+        before = b.fadd(self.load(self.start, self.lanes, pe), addend)
+        return fused_multiply_add(b, b.sitofp(total, self.lanes), factor, before)
 
 
-def _unused(*_: Any) -> None:
-    """Integers are never planned for a single lane."""
+class _PairSums(_WordSums):
+    """The same, with two ports' 16-bit codes in each word."""
+
+    def added(self, total: Any, weight: Any, value: Any) -> Any:
+        # LLVM turns this widen, multiply and add of neighbours into one instruction where it can.
+        b, count = self.builder, 2 * self.width
+        halves, widened = ir.VectorType(_I16, count), ir.VectorType(_I32, count)
+        products = b.mul(*(b.sext(b.bitcast(words, halves), widened) for words in (value, weight)))
+        picks = (ir.VectorType(_I32, self.width)(list(range(k, count, 2))) for k in (0, 1))
+        even, odd = (b.bitcast(b.shuffle_vector(products, products, p), total.type) for p in picks)
+        return b.add(total, b.add(even, odd))
 
 
-def _indices(values: Any) -> Any:
-    values = list(values)
-    return ir.VectorType(_I32, len(values))(values)
-
-
-@intrinsic
-def add_products(
-    typing: Any, out: Any, start: Any, weights: Any, values: Any, rows: Any, ports: Any
-) -> Any:
-    """out[pe] = start[pe] + Σ weights[port, pe] × values[rows[port]], in port order."""
-    width = out.width
-    lanes = vector_of(_DOUBLE, width)
+def _one_pass(operands: list[Any], *kinds: type[_Sums]) -> Any:
+    """An intrinsic's signature and code, for some kinds of sums over the same ports."""
 
     def emit(context: Any, builder: Any, call: Any, arguments: Any) -> None:
-        out, start, weights, values, rows, ports = arguments
-        sums = [
-            cgutils.alloca_once_value(builder, _load(builder, start, lanes, _I64(pe)))
-            for pe in range(GROUP)
-        ]
-        with cgutils.for_range(builder, ports) as loop:
-            row = builder.sext(_load(builder, rows, _I32, loop.index), _I64)
-            value = _load(builder, values, lanes, row)
-            first = builder.mul(loop.index, _I64(GROUP))
-            for pe, total in enumerate(sums):
-                weight = splat(builder, _load(builder, weights, _DOUBLE, first, pe), width)
-                builder.store(
-                    fused_multiply_add(builder, weight, value, builder.load(total)), total
-                )
-        for pe, total in enumerate(sums):
-            _store(builder, out, pe, builder.load(total))
+        width = operands[0][0].width
+        groups = [kind(builder, width, own) for kind, own in zip(kinds, arguments[1:], strict=True)]
+        with cgutils.for_range(builder, arguments[0]) as loop:
+            for group in groups:
+                group.add_port(loop.index)
+        for group in groups:
+            group.finish()
 
-    return types.none(out, start, weights, values, rows, types.int64), emit
+    return types.none(types.int64, *operands), emit
 
 
 @intrinsic
-def pack_pair(typing: Any, panel: Any, pair: Any, even: Any, odd: Any) -> Any:
-    """Store two ports' codes side by side, as 16-bit integers."""
-    words = ir.VectorType(_I32, panel.width)
-
-    def emit(context: Any, builder: Any, call: Any, arguments: Any) -> None:
-        panel, pair, even, odd = arguments
-        low = builder.and_(builder.fptosi(even, words), words([0xFFFF] * words.count))
-        high = builder.shl(builder.fptosi(odd, words), words([16] * words.count))
-        builder.store(builder.or_(low, high), element_pointer(builder, panel, words, pair), align=4)
-
-    return types.none(panel, types.int64, even, odd), emit if panel.width > 1 else _unused
+def sum_doubles(typing: Any, ports: Any, doubles: Any) -> Any:
+    return _one_pass([doubles], _Sums)
 
 
 @intrinsic
-def pack_word(typing: Any, panel: Any, word: Any, code: Any) -> Any:
+def sum_words(typing: Any, ports: Any, words: Any) -> Any:
+    return _one_pass([words], _WordSums)
+
+
+@intrinsic
+def sum_pairs(typing: Any, pairs: Any, words: Any) -> Any:
+    return _one_pass([words], _PairSums)
+
+
+@intrinsic
+def sum_both(typing: Any, ports: Any, doubles: Any, words: Any) -> Any:
+    """Doubles and integers use different parts of a CPU, so together they take less time."""
+    return _one_pass([doubles, words], _Sums, _WordSums)
+
+
+def _store_words(builder: Any, panel: Any, index: Any, words: Any) -> None:
+    builder.store(words, element_pointer(builder, panel, words.type, index), align=4)
+
+
+@intrinsic
+def pack_word(typing: Any, panel: Any, index: Any, code: Any) -> Any:
     """Store one port's codes as 32-bit integers."""
-    words = vector_of(_I32, panel.width)
 
     def emit(context: Any, builder: Any, call: Any, arguments: Any) -> None:
-        place = element_pointer(builder, arguments[0], words, arguments[1])
-        builder.store(builder.fptosi(arguments[2], words), place, align=4)
+        words = builder.fptosi(arguments[2], vector_of(_I32, panel.width))
+        _store_words(builder, arguments[0], arguments[1], words)
 
     return types.none(panel, types.int64, code), emit
 
 
-def _multiply_pairs(builder: Any, codes: Any, weights: Any) -> Any:
-    """LLVM turns this widen, multiply and add of neighbours into one instruction where it can."""
-    count = 2 * codes.type.count
-    halves, widened = ir.VectorType(_I16, count), ir.VectorType(_I32, count)
-    x, y = (builder.sext(builder.bitcast(words, halves), widened) for words in (codes, weights))
-    products = builder.mul(x, y)
-    even, odd = (_indices(range(first, count, 2)) for first in (0, 1))
-    return builder.add(*(builder.shuffle_vector(products, products, half) for half in (even, odd)))
-
-
 @intrinsic
-def add_integer_products(
-    typing: Any, out: Any, start: Any, operands: Any, scales: Any, paired: Any
-) -> Any:
-    """The same sums over packed words, in 32-bit integers that the plan has proved wide enough.
-
-    `operands` are the weights, the panel and its length. `scales` has a factor and an addend for
-    each PE, which turn its integer sum into a value.
-    """
-    width = out.width
-    lanes, words = ir.VectorType(_DOUBLE, width), ir.VectorType(_I32, width)
+def pack_pair(typing: Any, panel: Any, index: Any, even: Any, odd: Any) -> Any:
+    """Store two ports' codes side by side, as 16-bit integers."""
 
     def emit(context: Any, builder: Any, call: Any, arguments: Any) -> None:
-        out, start, operands, scales, paired = arguments
-        weights, panel, length = cgutils.unpack_tuple(builder, operands)
-        sums = [cgutils.alloca_once_value(builder, words(None)) for _ in range(GROUP)]
+        low, high = (builder.fptosi(code, vector_of(_I32, panel.width)) for code in arguments[2:])
+        mask, shift = (splat(builder, _I32(value), panel.width) for value in (0xFFFF, 16))
+        words = builder.or_(builder.and_(low, mask), builder.shl(high, shift))
+        _store_words(builder, arguments[0], arguments[1], words)
 
-        def add_up(multiply: Any) -> None:
-            with cgutils.for_range(builder, length) as loop:
-                codes = _load(builder, panel, words, loop.index)
-                first = builder.mul(loop.index, _I64(GROUP))
-                for pe, total in enumerate(sums):
-                    weight = splat(builder, _load(builder, weights, _I32, first, pe), width)
-                    builder.store(builder.add(builder.load(total), multiply(codes, weight)), total)
-
-        with builder.if_else(paired) as (in_pairs, singly):
-            with in_pairs:
-                add_up(partial(_multiply_pairs, builder))
-            with singly:
-                add_up(builder.mul)
-        for pe, total in enumerate(sums):
-            factor, addend = (
-                splat(builder, _load(builder, scales, _DOUBLE, _I64(2 * pe + k)), width)
-                for k in (0, 1)
-            )
-            before = builder.fadd(_load(builder, start, lanes, _I64(pe)), addend)
-            whole = builder.sitofp(builder.load(total), lanes)
-            _store(builder, out, pe, fused_multiply_add(builder, whole, factor, before))
-
-    return types.none(out, start, operands, scales, types.boolean), emit if width > 1 else _unused
+    return types.none(panel, types.int64, even, odd), emit

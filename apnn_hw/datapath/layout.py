@@ -20,6 +20,8 @@ class Accumulator(IntEnum):
     NARROW = 1
     NARROW_IN_TWO_PARTS = 2
     PRODUCT = 3
+    ESTIMATE_AND_LOW_BITS = 4
+    """An exact sum, as one made in doubles and its low 32 bits made in wrapping integers."""
 
 
 class Site(IntEnum):
@@ -111,7 +113,7 @@ PE = record(
     function=int,
     table_origin=int,
     target_step=float,  # The finest step that the sum will be rounded to; 0 if it is not.
-    product_step=float,
+    sum_step=float,  # The LSB of a product's digits, or of a sum's low bits.
     gain=float,
     offset=float,
 )
@@ -120,8 +122,11 @@ SEGMENT = record(
     first_port=int,  # Counted within the bank.
     ports=int,
     channel=int,
+    # It multiplies doubles, or 32-bit words of 1 or 2 codes, or both: then words fill channel 1.
+    has_doubles=bool,
     first_weight=int,
-    codes_per_word=int,  # It multiplies 32-bit words of 1 or 2 codes; or, with 0, doubles.
+    codes_per_word=int,
+    first_word=int,
     code_scale=float,
     code_offset=float,
     first_scale=int,

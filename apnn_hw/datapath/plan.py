@@ -4,7 +4,7 @@ Links from *static* neurons (inputs, what hangs on them, and neurons clamped in 
 first in each sum where the order is free, so that their share can be hoisted: computed once.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
@@ -19,10 +19,11 @@ from apnn_hw.datapath.layout import (
     BANK,
     LAYER,
     PE,
+    Accumulator,
     Datapath,
     Site,
 )
-from apnn_hw.datapath.segments import add_doubles, add_integers
+from apnn_hw.datapath.segments import add_doubles, add_integers, add_with_low_bits
 from apnn_hw.datapath.shared import lane_rows
 from apnn_hw.datapath.tables import Pool, Pools, describe_layer, fill, firsts
 
@@ -52,7 +53,11 @@ class _Links:
     sources: Ints
     blocks: Ints
     delay_ps: Ints
-    weights: Floats
+    weights: Floats = field(default_factory=lambda: np.zeros((1, 0)))
+
+
+def _padded(pes: int) -> int:
+    return -(-pes // GROUP) * GROUP
 
 
 class Plan:
@@ -111,7 +116,6 @@ class Plan:
     def _add_layer(self, index: int, layer: Layer, firing: Bools) -> None:
         blocks, none = layer.blocks, np.zeros(0, np.int64)
         receivers = np.concatenate([none, *(block.receivers for block in blocks)])
-        channels = split_into_channels(self.circuit, layer, receivers)
         kept = slice(None) if firing.all() else firing[receivers]
         sources = [self.circuit[block.source].start + block.sources for block in blocks]
         links = _Links(
@@ -119,8 +123,18 @@ class Plan:
             sources=np.concatenate([none, *sources])[kept],
             blocks=np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])[kept],
             delay_ps=np.concatenate([none, *(block.delay_ps for block in blocks)])[kept],
-            weights=channels.weights[:, kept],
         )
+        members = np.flatnonzero(firing)
+        source_delay_ps = np.full(self.circuit.size, -1)
+        source_delay_ps[links.sources] = links.delay_ps
+        together = self._fire_together(layer, members, links, source_delay_ps)
+        cells = _padded(len(members)) * np.count_nonzero(source_delay_ps >= 0)
+        plain_sum = layer.accumulator_format is None and not layer.multiplies_ports
+        dense = bool(together and plain_sum and len(links.rows) > _DENSE_FROM * cells)
+
+        has_integers = dense and self.width > 1
+        channels = split_into_channels(self.circuit, layer, receivers, has_integers=has_integers)
+        links = replace(links, weights=channels.weights[:, kept])
         fill(
             self.layers[index],
             accumulator=channels.accumulator,
@@ -130,13 +144,10 @@ class Plan:
             channel_stride=len(links.rows),
             low_part_span=channels.low_part_span,
         )
-        members = np.flatnonzero(firing)
         pes = self._describe_pes(layer, channels)[members]
         starts = channels.starts[:, members]
-        source_delay_ps = np.zeros(self.circuit.size, np.int64)
-        source_delay_ps[links.sources] = links.delay_ps
-        if self._fire_together(layer, members, links, source_delay_ps):
-            banks = self._one_bank(layer, pes, links, starts, source_delay_ps)
+        if together:
+            banks = self._one_bank(layer, pes, links, starts, source_delay_ps, dense)
         else:
             banks = self._a_bank_each(layer, pes, links, starts)
         banks["layer"] = index
@@ -154,7 +165,7 @@ class Plan:
     def _describe_pes(self, layer: Layer, channels: Channels) -> Any:
         pes = np.zeros(layer.size, PE)
         pes["neuron"] = layer.start + np.arange(layer.size)
-        pes["function"], pes["product_step"] = layer.functions, channels.product_steps
+        pes["function"], pes["sum_step"] = layer.functions, channels.sum_steps
         pes["target_step"] = layer.state_format.step * (layer.functions <= Function.SIGN)
         if address := layer.table_format:
             for function in layer.table_functions:
@@ -227,7 +238,7 @@ class Plan:
         return banks
 
     def _one_bank(
-        self, layer: Layer, pes: Any, links: _Links, starts: Floats, delay_ps: Ints
+        self, layer: Layer, pes: Any, links: _Links, starts: Floats, delay_ps: Ints, dense: bool
     ) -> Any:
         block_of = np.full(self.circuit.size, -1)
         block_of[links.sources] = links.blocks
@@ -242,9 +253,8 @@ class Plan:
         bank["size"] = bank["rows"] = len(pes)
         bank["ports"], bank["hoisted_ports"] = len(sources), hoistable[sources].sum()
         bank["first_port"] = self._add_ports(layer, sources, delay_ps[sources], block_of[sources])
-        padded = -(-len(pes) // GROUP) * GROUP
-        plain_sum = layer.accumulator_format is None and not layer.multiplies_ports
-        if plain_sum and len(links.rows) > _DENSE_FROM * padded * len(sources):
+        if dense:
+            padded = _padded(len(pes))
             bank["dense"], bank["rows"] = True, padded
             matrix = np.zeros((len(links.weights), padded, len(sources)))
             matrix[:, links.rows, port_of[links.sources]] = links.weights
@@ -271,10 +281,13 @@ class Plan:
         """Add a run of ports from one block to a dense bank."""
         block, weights = layer.blocks[block_index], matrix[:, :, ports[0] : ports[-1] + 1]
         record = self.layers[self.circuit.layer_of[layer.start]]
+        source, steps = self.circuit[block.source].state_format, np.ones(matrix.shape[1])
+        if record["accumulator"] == Accumulator.ESTIMATE_AND_LOW_BITS:
+            steps[: len(pes)] = pes["sum_step"]
+            add_with_low_bits(self._pools, weights[0], steps, source, ports[0])
+            return
         if record["any_order"] and len(matrix) == 1 and self.width > 1:
-            steps = np.ones(matrix.shape[1])
             steps[: len(pes)] = block.steps[pes["neuron"] - layer.start]
-            source = self.circuit[block.source].state_format
             if add_integers(self._pools, weights[0], steps, source, ports[0]):
                 return
         add_doubles(self._pools, weights, ports[0])

@@ -11,7 +11,7 @@ from apnn_hw.datapath.dense import GROUP
 from apnn_hw.datapath.layout import SEGMENT
 from apnn_hw.datapath.tables import Pools, fill
 
-__all__ = ["add_doubles", "add_integers"]
+__all__ = ["add_doubles", "add_integers", "add_with_low_bits"]
 
 _FEWEST_PORTS = {1: 16, 2: 4}
 """By codes in a word: below this, emptying the integer sums so often costs more than it saves."""
@@ -35,6 +35,7 @@ def add_doubles(pools: Pools, channels: Floats, first_port: int) -> None:
                 first_port=first_port,
                 ports=weights.shape[1],
                 channel=channel,
+                has_doubles=True,
                 first_weight=pools.weights.add(_by_group(weights)),
             )
 
@@ -65,12 +66,28 @@ def add_integers(
             pools,
             first_port=first_port + first,
             ports=piece.shape[1],
-            first_weight=pools.weight_words.add(
-                _by_group(pairs.view(np.int32) if paired else piece)
-            ),
+            first_word=pools.weight_words.add(_by_group(pairs.view(np.int32) if paired else piece)),
             codes_per_word=1 + paired,
             code_scale=1 / source.step,
             code_offset=-offset,
             first_scale=pools.weights.add(np.stack([scales, piece.sum(1) * offset * scales], 1)),
         )
     return True
+
+
+def add_with_low_bits(
+    pools: Pools, weights: Floats, sum_steps: Floats, source: Format, first_port: int
+) -> None:
+    """Add weights as doubles, and as words whose sums are right in their low 32 bits."""
+    codes = np.fmod(weights * source.step / sum_steps[:, None], 2.0**32).astype(np.int64)
+    _add_segment(
+        pools,
+        first_port=first_port,
+        ports=weights.shape[1],
+        has_doubles=True,
+        first_weight=pools.weights.add(_by_group(weights)),
+        first_word=pools.weight_words.add(_by_group(codes.astype(np.int32))),
+        codes_per_word=1,
+        code_scale=1 / source.step,
+        first_scale=pools.weights.add(np.stack([sum_steps, np.zeros_like(sum_steps)], 1)),
+    )

@@ -7,12 +7,25 @@ from apnn_hw.arithmetic.elementwise import where
 from apnn_hw.arithmetic.rounding import fit_code
 from apnn_hw.datapath.analog import convert_ports
 from apnn_hw.datapath.context import PURPOSES, count_overflows, round_by_mode
-from apnn_hw.datapath.dense import GROUP, add_integer_products, add_products, pack_pair, pack_word
+from apnn_hw.datapath.dense import (
+    GROUP,
+    pack_pair,
+    pack_word,
+    sum_both,
+    sum_doubles,
+    sum_pairs,
+    sum_words,
+)
 from apnn_hw.datapath.jit import inlined, subroutine
 from apnn_hw.datapath.lanes import Lanes, multiply_add, spread
 from apnn_hw.datapath.layout import Accumulator, Datapath, Site
 from apnn_hw.datapath.shared import Record, tail
-from apnn_hw.datapath.wide import join_parts, multiply_ports, narrow_sum_in_two_parts
+from apnn_hw.datapath.wide import (
+    correct_estimates,
+    join_parts,
+    multiply_ports,
+    narrow_sum_in_two_parts,
+)
 
 __all__ = ["sum_bank"]
 
@@ -43,9 +56,10 @@ def sum_bank(dp: Datapath, bank: Record, rehoist: bool) -> None:
                 dp.sums[pe] *= layer.low_part_span
                 dp.sums[bank.rows + pe] *= layer.accumulator_word.step
             dp.sums[pe] *= layer.accumulator_word.step
+    if layer.accumulator == Accumulator.ESTIMATE_AND_LOW_BITS:
+        correct_estimates(dp, bank)
     if layer.parts > 1:
-        for pe in range(bank.size):
-            dp.sums[pe] = join_parts(dp, bank, pe)
+        join_parts(dp, bank)
 
 
 @inlined
@@ -65,12 +79,15 @@ def _accumulate(dp: Datapath, bank: Record, start: Any, out: Any, hoisting: bool
     if bank.dense:
         first = bank.first_segment if hoisting else bank.live_segment
         stop = bank.live_segment if hoisting else bank.end_segment
-        if layer.channels > 1 or first == stop:
-            for row in range(layer.channels * bank.rows):
-                out[row] = start[row]
+        started = 0  # A bit for each channel whose sums have moved from `start` to `out`.
         for index in range(first, stop):
-            before = start if index == first and layer.channels == 1 else out
-            _add_segment(dp, bank, dp.segments[index], before, out, values, rows)
+            segment = dp.segments[index]
+            before = out if started >> segment.channel & 1 else start
+            _add_segment(dp, bank, segment, before, out, values, rows)
+            started |= 3 if segment.has_doubles and segment.codes_per_word else 1 << segment.channel
+        for channel in range(layer.channels):
+            for pe in range(0 if started >> channel & 1 else bank.rows):
+                out[channel * bank.rows + pe] = start[channel * bank.rows + pe]
         return
     for pe in range(bank.size):
         record = dp.pes[bank.first_pe + pe]
@@ -148,28 +165,41 @@ def _add_segment(
     dp: Datapath, bank: Record, segment: Record, start: Any, out: Any, values: Any, rows: Any
 ) -> None:
     ports, rows = segment.ports, tail(rows, segment.first_port)
-    if segment.codes_per_word:
-        paired = segment.codes_per_word == 2
-        words = (ports + 1) >> 1 if paired else ports
-        scale, offset = segment.code_scale, segment.code_offset
-        if paired:
-            for word in range(words):
-                even, odd = values[rows[2 * word]], values[rows[min(2 * word + 1, ports - 1)]]
-                even, odd = multiply_add(even, scale, offset), multiply_add(odd, scale, offset)
-                pack_pair(dp.panel, word, even, odd)
-        else:
-            for word in range(words):
-                pack_word(dp.panel, word, values[rows[word]] * scale)
-        for pe in range(0, bank.rows, GROUP):
-            operands = (tail(dp.weight_words, segment.first_weight + pe * words), dp.panel, words)
-            scales = tail(dp.weights, segment.first_scale + 2 * pe)
-            add_integer_products(tail(out, pe), tail(start, pe), operands, scales, paired)
-        return
+    start, out = tail(start, segment.channel * bank.rows), tail(out, segment.channel * bank.rows)
+    words = _pack(dp, segment, values, rows)
     if dp.layers[bank.layer].read_noise and segment.channel == 1:
         for port in range(ports):
             dp.panel[port] = values[rows[port]] * values[rows[port]]
         values, rows = dp.panel, dp.in_order
     for pe in range(0, bank.rows, GROUP):
-        row = segment.channel * bank.rows + pe
-        doubles = tail(dp.weights, segment.first_weight + pe * ports)
-        add_products(tail(out, row), tail(start, row), doubles, values, rows, ports)
+        weights = tail(dp.weights, segment.first_weight + pe * ports)
+        doubles = (tail(out, pe), tail(start, pe), weights, values, rows)
+        row = pe + bank.rows * segment.has_doubles
+        codes = tail(dp.weight_words, segment.first_word + pe * words)
+        scales = tail(dp.weights, segment.first_scale + 2 * pe)
+        integers = (tail(out, row), tail(start, row), codes, dp.panel, scales)
+        if segment.codes_per_word == 2:
+            sum_pairs(words, integers)
+        elif not words:
+            sum_doubles(ports, doubles)
+        elif segment.has_doubles:
+            sum_both(ports, doubles, integers)
+        else:
+            sum_words(words, integers)
+
+
+@inlined
+def _pack(dp: Datapath, segment: Record, values: Any, rows: Any) -> int:
+    """Put the ports' codes in the panel if the segment uses them; return how many words."""
+    ports: int = segment.ports
+    scale, offset = segment.code_scale, segment.code_offset
+    if segment.codes_per_word == 2:
+        for word in range((ports + 1) >> 1):
+            even, odd = values[rows[2 * word]], values[rows[min(2 * word + 1, ports - 1)]]
+            even, odd = multiply_add(even, scale, offset), multiply_add(odd, scale, offset)
+            pack_pair(dp.panel, word, even, odd)
+        return (ports + 1) >> 1
+    words = ports if segment.codes_per_word else 0
+    for word in range(words):
+        pack_word(dp.panel, word, values[rows[word]] * scale)
+    return words

@@ -16,7 +16,7 @@ from apnn_hw.datapath.lanes import Lanes, spread
 from apnn_hw.datapath.layout import Datapath
 from apnn_hw.datapath.shared import Record, tail
 
-__all__ = ["join_parts", "multiply_ports", "narrow_sum_in_two_parts"]
+__all__ = ["correct_estimates", "join_parts", "multiply_ports", "narrow_sum_in_two_parts"]
 
 _GUARD = 2.0 ** (DITHER_BITS + 1)
 """No rounding mode looks further below the LSB than this, except to ask if anything is there."""
@@ -30,30 +30,51 @@ def _sticky(rest: Lanes) -> Lanes:
     return where(rest > 0.0, 0.5, where(rest < 0.0, -0.5, 0.0))
 
 
+@inlined
+def correct_estimates(dp: Datapath, bank: Record) -> None:
+    """Turn each sum's low bits into what its estimate lacks, which is less than 2³¹ LSB."""
+    sums, low_bits, wrap = dp.sums, tail(dp.sums, bank.rows), Overflow.WRAP.value
+    for pe in range(bank.size):
+        step = dp.pes[bank.first_pe + pe].sum_step
+        estimated = fit_code(sums[pe] * (1.0 / step), 0.0, 2.0**32 - 1, wrap)
+        lack = low_bits[pe] * (1.0 / step) - estimated
+        low_bits[pe] = (lack - 2.0**32 * rint(lack * 2.0**-32)) * step
+
+
 @subroutine
-def join_parts(dp: Datapath, bank: Record, pe: int) -> Lanes:
-    """One double that every later step treats exactly as it would the true sum."""
+def join_parts(dp: Datapath, bank: Record) -> None:
+    """Give each PE one double that every later step treats exactly as it would the true sum."""
     layer = dp.layers[bank.layer]
+    if layer.parts == 2 and layer.overflow == Overflow.SATURATE:  # The usual case, unrolled.
+        for pe in range(bank.size):
+            dp.sums[pe] = _joined(dp, bank, pe, 2, Overflow.SATURATE.value)
+    else:
+        for pe in range(bank.size):
+            dp.sums[pe] = _joined(dp, bank, pe, layer.parts, layer.overflow)
+
+
+@inlined
+def _joined(dp: Datapath, bank: Record, pe: int, parts: int, overflow: int) -> Lanes:
     step = dp.pes[bank.first_pe + pe].target_step
     whole = fractions = low_bits = spread(0.0, dp)
     if step == 0.0:
-        for part in range(layer.parts):
+        for part in range(parts):
             whole += dp.sums[part * bank.rows + pe]
         return whole
     scale = _GUARD / step
-    for part in range(layer.parts):
+    for part in range(parts):
         value = dp.sums[part * bank.rows + pe] * scale
         whole += rint(value)
         fractions += value - rint(value)
-        if layer.overflow == Overflow.WRAP:
-            low_bits += fit_code(rint(value), 0.0, _KEPT - 1.0, layer.overflow)
-            low_bits = fit_code(low_bits, 0.0, _KEPT - 1.0, layer.overflow)
+        if overflow == Overflow.WRAP:
+            low_bits += fit_code(rint(value), 0.0, _KEPT - 1.0, overflow)
+            low_bits = fit_code(low_bits, 0.0, _KEPT - 1.0, overflow)
     carry = rint(fractions)
     rest = -carry
-    for part in range(layer.parts):
+    for part in range(parts):
         value = dp.sums[part * bank.rows + pe] * scale
         rest += value - rint(value)
-    if layer.overflow == Overflow.WRAP:
+    if overflow == Overflow.WRAP:
         out_of_range = where(whole < 0.0, -2.0 * _KEPT, 2.0 * _KEPT) + low_bits
         whole = where(abs(whole) >= 2.0 * _KEPT, out_of_range, whole)
     return (whole + carry + _sticky(rest)) * (step / _GUARD)
@@ -72,7 +93,7 @@ def multiply_ports(dp: Datapath, bank: Record, pe: int, links: Any) -> None:
             carry = rint(product * (1.0 / _DIGIT))
             dp.sums[digit * bank.rows + pe] = product - carry * _DIGIT
         dp.sums[pe] = dp.sums[pe] * code + carry
-    scale = record.product_step
+    scale = record.sum_step
     for digit in range(digits - 1, -1, -1):
         dp.sums[digit * bank.rows + pe] *= scale
         scale *= _DIGIT
