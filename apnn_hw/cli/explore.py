@@ -21,6 +21,7 @@ from apnn_hw.cli.common import (
 )
 
 if TYPE_CHECKING:
+    from apnn_hw.studies.explore import Exploration
     from apnn_hw.studies.sweep import Sweep
 
 __all__ = ["commands"]
@@ -103,3 +104,76 @@ def _sweep_text(swept: "Sweep", out: Path | None) -> str:
     reasons = dict.fromkeys(filter(None, swept.columns["message"]))
     lines += [f"refused: {reason}" for reason in islice(reasons, 3)]
     return "\n".join([*lines, f"wrote {out}"] if out else lines)
+
+
+@commands.command()
+def explore(
+    netlist: NetlistPath,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the front, design and report.")],
+    max_error: Annotated[float | None, typer.Option(help="The limit on total error.")] = None,
+    input_noise: Annotated[float, typer.Option(help="On every clamped neuron.")] = 0.01,
+    min_accuracy: Annotated[float | None, typer.Option(help="Of a classifier: 0 to 1.")] = None,
+    max_area: Annotated[float | None, typer.Option(metavar="UM2", help="In µm².")] = None,
+    max_latency: Annotated[str | None, typer.Option(metavar="TIME", help="Of any recall.")] = None,
+    minimize: Annotated[str, typer.Option(metavar="energy|area|latency")] = "energy",
+    analog: Annotated[
+        bool | None, typer.Option(help="Allow analog PEs. By default, if the netlist has some.")
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Try fewer designs.")] = False,
+    stimulus: Stimulus = None,
+    test: TestPath = None,
+    sets: Sets = None,
+    technology: TechnologyPath = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+) -> None:
+    """Find the cheapest circuit within some limits, and write a report on it."""
+    loaded = load_netlist(netlist, sets)
+    from apnn_hw.files import refuse_overwrite
+    from apnn_hw.studies.explore.exploration import FILES, REPORT, require_folder
+
+    refuse_overwrite([out / name for name in FILES], [*loaded.files, stimulus, test, technology])
+    require_folder(out)
+    with progress_bar("explore") as progress:
+        found = apnn_hw.explore(
+            loaded,
+            max_error,
+            input_noise,
+            min_accuracy=min_accuracy,
+            max_area_um2=max_area,
+            max_latency=max_latency,
+            minimize=minimize,
+            analog=analog,
+            stimuli=stimulus,
+            test=test,
+            technology=technology,
+            quick=quick,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    found.save(out)
+    apnn_hw.write_report(found, out / REPORT)
+    text = f"{_exploration_text(found)}\nwrote {', '.join(FILES)} in {out}"
+    show(as_json, found.summary() | {"out": out}, text)
+
+
+def _exploration_text(found: "Exploration") -> str:
+    from apnn_hw.plots.front import factor
+
+    designs = {"best": found.best, "baseline": found.baseline} | found.rivals
+    keys = [
+        key
+        for key in found.best
+        if not key.startswith(("energy_", "area_", "reason")) or key in ("energy_pj", "area_um2")
+    ]
+    rows = [[key, *(row.get(key) for row in designs.values())] for key in keys]
+    lines = [table([["", *designs], *(row for row in rows if set(row[1:]) != {None})]), ""]
+    if gain := found.gain(found.baseline, found.best):
+        steps = ", ".join(f"{name} {factor(each)}" for name, each in found.gains.items() if each)
+        lines.append(f"{factor(gain)} less {found.goal.minimize} than the baseline: {steps}")
+    if not found.baseline_recalls:
+        lines.append("the baseline misses the limits in every word length")
+    lines.append(f"{len(found.trials):,} designs tried, {len(found.front):,} on the front")
+    return "\n".join(lines)

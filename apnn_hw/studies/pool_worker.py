@@ -12,7 +12,7 @@ from functools import cache
 from queue import SimpleQueue
 from typing import IO, Any
 
-import cloudpickle  # type: ignore[import-untyped]
+import cloudpickle
 from threadpoolctl import ThreadpoolController
 
 from apnn_hw.engines import simulate

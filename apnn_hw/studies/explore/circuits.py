@@ -26,6 +26,11 @@ __all__ = ["MOST_BITS", "Builder", "Choice", "Network", "described", "uniform"]
 
 MOST_BITS = 32
 
+_CLOCKINGS: dict[str, dict[str, str | None]] = {
+    "self-timed": {"trigger": "change", "period": None, "skew": None, "jitter": None},
+    "staggered": {"phase": "staggered", "period": "auto"},
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Network:
@@ -72,11 +77,11 @@ def uniform(network: Netlist, workload: Workload, bits: int) -> Netlist:
     """Weights, states and table addresses in words of one length, plainly rounded."""
     tabled = with_table_bits(network, workload, min(bits, MOST_TABLE_BITS))
     return with_state_bits(
-        plainly_rounded(with_room_for_bias(tabled, workload), bits), workload, bits
+        plainly_rounded(_with_room_for_bias(tabled, workload), bits), workload, bits
     )
 
 
-def with_room_for_bias(network: Netlist, workload: Workload) -> Netlist:
+def _with_room_for_bias(network: Netlist, workload: Workload) -> Netlist:
     """A bias is held in the state format, whose automatic range covers only the states."""
     changes = Changes()
     for layer in network.design.circuit:
@@ -157,10 +162,7 @@ def _serial(netlist: Netlist, lanes: int) -> Netlist:
 
 
 def _clocked(netlist: Netlist, clocking: str) -> Netlist:
-    keys = {
-        "self-timed": {"trigger": "change", "period": None, "skew": None, "jitter": None},
-        "staggered": {"phase": "staggered", "period": "auto"},
-    }[clocking]
+    keys = _CLOCKINGS[clocking]
     floating = [layer.name for layer in netlist.circuit if layer.kind == "floating"]
     return edited(netlist, {(name, key): keys[key] for name in floating for key in keys})
 

@@ -51,7 +51,7 @@ class Descent:
                 netlist = self.builder.build(choice)
                 design, verdict = described(family, netlist, choice), self.judge.verdict(netlist)
             except (InputError, RequirementError) as error:
-                design = {"architecture": family.architecture}
+                design = family.columns
                 verdict = Verdict(reason=refusal(self.network.netlist, error)["message"])
             self.trials[choice] = Trial(self.network, choice, design, verdict)
         return self.trials[choice]

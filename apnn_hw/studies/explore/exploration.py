@@ -1,23 +1,34 @@
 """What a search found, as tables and netlists."""
 
+import math
+import os
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from apnn_hw.errors import InputError
 from apnn_hw.files import refuse_overwrite, write_csv
 from apnn_hw.netlist import Netlist
+from apnn_hw.studies.error_split import error_split
 from apnn_hw.studies.explore.descent import Trial
 from apnn_hw.studies.explore.goal import OBJECTIVES, Goal
 from apnn_hw.studies.total_error import Workload
 
-__all__ = ["FILES", "Exploration", "Row", "row_of"]
+__all__ = ["FILES", "REPORT", "Exploration", "Row", "require_folder", "row_of"]
 
 Row = dict[str, Any]
 
-FILES = ("front.csv", "trials.csv", "baseline.toml", "best.toml", "report.html")
+REPORT = "report.html"
+FILES = ("front.csv", "trials.csv", "baseline.toml", "best.toml", REPORT)
+
+
+def require_folder(folder: Path) -> None:
+    """Refuse, before a long search, a folder that its results could not be written in."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{nearest}: this is not a folder that can be written in; choose another")
 
 
 def row_of(trial: Trial, goal: Goal) -> Row:
@@ -35,6 +46,8 @@ class Exploration:
     goal: Goal
     netlist: Netlist
     """The best design."""
+    unrounded: Netlist
+    """Its network in float."""
     baseline_netlist: Netlist
     workload: Workload
     front: list[Row]
@@ -42,7 +55,7 @@ class Exploration:
     steps: dict[str, Row]
     """From the baseline to the best design, by the name of what each step changes."""
     rivals: dict[str, Row]
-    trials: list[Row] = field(default_factory=list)
+    trials: list[Row]
 
     def __repr__(self) -> str:
         return f"<Exploration of {self.source.name!r}, {len(self.front)} designs on the front>"
@@ -55,6 +68,18 @@ class Exploration:
     def baseline(self) -> Row:
         """Dense, iterated and synchronous, in its smallest safe uniform word."""
         return self.steps["baseline"]
+
+    @property
+    def baseline_recalls(self) -> bool:
+        """Whether any word lets the baseline meet the limits on error and accuracy."""
+        return "total_error" in self.baseline and self.goal.load(self.baseline) <= 1
+
+    @property
+    def error_budget(self) -> dict[str, float]:
+        """The rms of each part of the best design's total error."""
+        parts = error_split(self.netlist, self.workload, self.unrounded)["errors"]
+        noise = math.sqrt(max(self.best["total_error"] ** 2 - parts.pop("total") ** 2, 0))
+        return {"pruning and fit": parts.pop("pruning"), **parts, "input noise": noise}
 
     def gain(self, before: Row, after: Row) -> float | None:
         """The factor by which the minimized cost falls; None where one is not known."""
@@ -75,6 +100,7 @@ class Exploration:
             "input_noise": self.goal.input_noise,
             "best": self.best,
             "baseline": self.baseline,
+            "baseline_recalls": self.baseline_recalls,
             "gain": self.gain(self.baseline, self.best),
             "gains": self.gains,
             "steps": self.steps,
@@ -83,7 +109,7 @@ class Exploration:
             "trials": Counter(row["status"] for row in self.trials),
         }
 
-    def save(self, folder: str | PathLike[str]) -> None:
+    def save(self, folder: str | os.PathLike[str]) -> None:
         """Write `front.csv`, `trials.csv`, `baseline.toml` and `best.toml`."""
         front, trials, baseline, best = (Path(folder) / name for name in FILES[:4])
         refuse_overwrite([front, trials, baseline, best], self.source.files)

@@ -1,15 +1,16 @@
 """The ways to wire one network: its architecture and its hidden neurons."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from apnn_hw.circuit import Circuit
+from apnn_hw.circuit import Circuit, Layer
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.document import Document
 from apnn_hw.studies.hidden import hidden_layer
-from apnn_hw.studies.rewiring import Changes, edited, weight_changes
+from apnn_hw.studies.rewiring import edited, weight_changes
 
 __all__ = [
     "ASSUMED_DEVICES",
@@ -23,7 +24,7 @@ __all__ = [
     "wired",
 ]
 
-ASSUMED_DEVICES = {"mismatch": 0.01, "read_noise": 0.005}
+ASSUMED_DEVICES = {"mismatch": 0.01}
 
 # The keys that the search chooses, or that a synchronous digital circuit has no use for.
 _CHOSEN_KEYS = frozenset(
@@ -34,8 +35,8 @@ _CHOSEN_KEYS = frozenset(
     ]
 )
 _RELAXATIONS = (1.5, "optimal")
-_HIDDEN_KINDS = ("tanh", "sign", "product", "and")
 _HIDDEN_SHARES = (1 / 8, 1 / 4, 1 / 2, 1, 2)
+_QUICK_SHARES = (1 / 4,)
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,16 @@ class Family:
     hidden: tuple[str, int] | None = None
     """The kind and count of hidden neurons that take the place of the netlist's own."""
     analog: bool = False
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """What the tables can say of a design that was never built."""
+        return {
+            "architecture": self.architecture,
+            "hidden_neurons": "{1} {0}".format(*self.hidden) if self.hidden else None,
+            "relaxation": self.relaxation,
+            "pe": "analog" if self.analog else "digital",
+        }
 
 
 def plain(netlist: Netlist) -> Netlist:
@@ -104,7 +115,7 @@ def architectures(network: Netlist) -> list[Family]:
     return families
 
 
-def hidden_variants(network: Netlist) -> list[Family]:
+def hidden_variants(network: Netlist, quick: bool) -> list[Family]:
     """Other hidden neurons need a library to train on again, and inputs to be functions of."""
     circuit, specs = network.circuit, network.spec.layers.values()
     trained = all(
@@ -114,8 +125,14 @@ def hidden_variants(network: Netlist) -> list[Family]:
     fixed = len(network.library.basis) or not circuit.feed_forward[hidden].all()
     if fixed or not (trained and network.trained and inputs.any()):
         return []
-    counts = {max(round(share * int(hidden.sum() or inputs.sum())), 1) for share in _HIDDEN_SHARES}
-    layers = [(kind, count) for kind in _HIDDEN_KINDS for count in sorted(counts)]
+    size, shares = int(hidden.sum() or inputs.sum()), _QUICK_SHARES if quick else _HIDDEN_SHARES
+    varying = np.count_nonzero(
+        np.ptp(network.library.ideal[:, _widest_input(circuit).span], axis=0)
+    )
+    most = dict.fromkeys(("tanh", "sign"), math.inf)
+    most |= dict.fromkeys(("product", "and"), math.comb(varying, 2))
+    counts = ((kind, min(math.ceil(share * size), most[kind])) for kind in most for share in shares)
+    layers = [(kind, int(count)) for kind, count in dict.fromkeys(counts) if count]
     layers += [("none", 0)] * bool(hidden.any())
     return [Family("folded", pruned=True, hidden=layer) for layer in layers]
 
@@ -130,35 +147,35 @@ def wired(network: Netlist, family: Family) -> Netlist:
     if family.architecture != "one-step":
         return network
     # Each output is trained alone, so that its first sum has the sign of its steady state.
-    network = edited(network, Changes({(name, "training"): "separate" for name in trained}))
+    network = edited(network, {(name, "training"): "separate" for name in trained})
     weights = network.circuit.weight_matrix().toarray()
     np.fill_diagonal(weights, 0.0)
     layers = [network.circuit[name] for name in trained]
     return edited(network, weight_changes(network, weights, layers))
 
 
+def _widest_input(circuit: Circuit) -> Layer:
+    return max((layer for layer in circuit if layer.kind == "input"), key=lambda k: k.size)
+
+
 def _with_hidden(network: Netlist, kind: str, count: int) -> Netlist:
     circuit, written = network.circuit, network.document["layers"]
     gone = [layer.name for layer in circuit if layer.kind == "hidden"]
-    source = max((layer for layer in circuit if layer.kind == "input"), key=lambda k: k.size)
-    name = (
-        gone[0]
-        if gone
-        else next(n for n in ("h", "h" * max(map(len, written)) + "h") if n not in written)
-    )
+    source = _widest_input(circuit)
+    name = gone[0] if gone else "h"
+    while not gone and name in written:
+        name += "_"
     layers = {}
     for layer in circuit:
+        if layer.kind != "hidden":
+            layers[layer.name] = written[layer.name]
         if layer.kind == "floating":
-            links = zip(
-                network.spec.layers[layer.name].links,
-                written[layer.name]["from"].values(),
-                strict=True,
-            )
+            # The schema forgives letter case in a source's name.
+            sources, tables = network.spec.layers[layer.name].links, written[layer.name]["from"]
+            links = zip(sources, tables.values(), strict=True)
             kept = {other: link for other, link in links if other not in gone}
             added = {name: {"weights": "projection"}} if count else {}
             layers[layer.name] = written[layer.name] | {"from": kept | added}
-        elif layer.kind == "input":
-            layers[layer.name] = written[layer.name]
         if layer is source and count:
             inputs = network.library.ideal[:, source.span]
             layers[name] = hidden_layer(kind, count, inputs, network.spec.seed, source=source.name)

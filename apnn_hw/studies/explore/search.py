@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from os import PathLike
@@ -37,7 +36,7 @@ _CONTENDING = 2
 """A family is narrowed if in uniform words it costs at most this many times the leader."""
 _MOST_CONTENDERS = 3
 _LEADERS = 3
-_ALIKE = 1.03
+_ALIKE = 1.05
 """Designs whose figures are all this close count as one point of the front."""
 
 
@@ -161,7 +160,7 @@ class _Search:
         families = architectures(space.plain) + [Family("folded", analog=True)] * self.tries_analog
         leader = surveys[0].sample
         if space.stimuli is None and (leader is None or space.plain.circuit.mask("hidden").any()):
-            families += hidden_variants(space.plain)[:: 4 if space.quick else 1]
+            families += hidden_variants(space.plain, space.quick)
         ceiling_pj = _HOPELESS * leader.figures["energy_pj"] if leader else math.inf
         surveys += self._map(partial(space.survey, ceiling_pj=ceiling_pj), families)
         self.trials += chain.from_iterable(survey.trials for survey in surveys)
@@ -233,23 +232,23 @@ class _Search:
 
     def _exploration(self, front: list[Trial]) -> Exploration:
         space, best = self.space, front[0]
-        references = self._map(space.reference, [Family("iterated"), Family("folded")])
-        assert references[0]
-        baseline, baseline_netlist, bits = references[0]
+        iterated, folded = self._map(space.reference, [Family("iterated"), Family("folded")])
+        assert iterated
+        baseline, baseline_netlist, bits = iterated
         steps = {"baseline": baseline}
         steps |= self.pool.map(partial(space.steps, bits=bits), [best])[0]
-        rivals = {"dense folded": found[0] for found in references[1:] if found}
-        analog = [trial for trial in self._recalling() if not self._is_eligible(trial)]
-        if analog := self._confirmed(pareto_front(analog, self.goal.minimize)[:8]):
-            rivals["analog, on assumed devices"] = analog[0]
+        rivals = {"dense folded": folded[0]} if folded else {}
+        if analog := [trial for trial in self._recalling() if not self._is_eligible(trial)]:
+            rivals["assumed analog"] = min(analog, key=lambda t: t.price(self.goal.minimize))
         workload = space.judge(best.network.family, fresh=True).workload
         distinct = {(trial.network.key, trial.choice): trial for trial in self.trials}
         return Exploration(
             source=space.netlist,
             goal=self.goal,
             netlist=space.with_stimulus(self.pool.map(space.built, [best])[0], best),
+            unrounded=best.network.netlist,
             baseline_netlist=space.with_stimulus(baseline_netlist, baseline),
-            workload=replace(workload),
+            workload=workload,
             front=[row_of(trial, self.goal) for trial in front],
             steps={name: row_of(t, self.goal) for name, t in (steps | {"precision": best}).items()},
             rivals={name: row_of(trial, self.goal) for name, trial in rivals.items()},

@@ -32,6 +32,7 @@ __all__ = ["CONFIRMED_CHIPS", "Space", "Survey"]
 
 CONFIRMED_CHIPS = 16
 _SEARCHED_CHIPS = 3
+_JUDGES_KEPT = 4
 _ANALOG_LEVEL_BITS = 8
 _OPTIMISTIC_BITS = 4
 _SPARE_SEARCH_BITS = 10
@@ -70,17 +71,15 @@ class Space:
 
     def judge(self, family: Family, *, fresh: bool = False) -> Judge:
         """A fresh judge has noise that the search never saw: that of `total_error`."""
-        key, judges = (family.hidden, fresh), self._judges
-        if key not in judges:
+        key = (family.hidden, fresh)
+        if key not in self._judges:
+            if len(self._judges) >= _JUDGES_KEPT:
+                self._judges.clear()
             network = wired(self.plain, Family("iterated", hidden=family.hidden))
             workload = Workload.of(network, self.stimuli, self.goal.input_noise, int(not fresh))
-            if len(judges) > 2:
-                judges.clear()
-            judge = judges[key] = Judge(
-                self.goal, workload, CONFIRMED_CHIPS if fresh else _SEARCHED_CHIPS
-            )
-            return judge
-        return judges[key]
+            chips = CONFIRMED_CHIPS if fresh else _SEARCHED_CHIPS
+            return self._judges.setdefault(key, Judge(self.goal, workload, chips))
+        return self._judges[key]
 
     @cached_property
     def wide_bits(self) -> int:
@@ -108,13 +107,12 @@ class Space:
         networks = [Network(family, netlist, place) for place, netlist in enumerate(netlists)]
         descent = Descent(networks[0], judge)
         choice = descent.shortest_uniform(self.wide_bits)
-        return Survey(list(descent.trials.values()), networks, choice and descent.trial(choice))
+        sample = descent.trial(choice) if choice else None
+        return Survey(list(descent.trials.values()), networks, sample)
 
     def _passed_over(self, family: Family, reason: str) -> Survey:
-        hidden = "{1} {0}".format(*family.hidden) if family.hidden else None
-        design = {"architecture": family.architecture, "hidden_neurons": hidden}
-        design |= {"relaxation": family.relaxation, "pe": "analog" if family.analog else "digital"}  # type: ignore[dict-item]
-        return Survey([Trial(Network(family, self.netlist), None, design, Verdict(reason=reason))])
+        network = Network(family, self.netlist)
+        return Survey([Trial(network, None, family.columns, Verdict(reason=reason))])
 
     def _least_energy_pj(self, family: Family, network: Netlist, workload: Workload) -> float:
         """Of one firing in very short words, for the PEs that will be neither pruned nor analog."""

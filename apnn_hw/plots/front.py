@@ -1,0 +1,129 @@
+"""The figures of an exploration: its front, the steps from the baseline, and the error budget."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from apnn_hw.plots.style import COLOURS, GREY, new_figure, styled
+from apnn_hw.studies.explore import Exploration
+from apnn_hw.studies.explore.exploration import Row
+from apnn_hw.studies.explore.goal import OBJECTIVES
+
+__all__ = ["error_bars", "factor", "plot_front", "step_bars"]
+
+_AXES = {
+    "energy_pj": ("energy per recall (pJ)", 1.0),
+    "area_um2": ("area (mm²)", 1e-6),
+    "worst_latency_ps": ("worst latency (ns)", 1e-3),
+    "total_error_bound": ("total error, with its margin", 1.0),
+    "accuracy": ("accuracy", 1.0),
+}
+_RIVAL_MARKERS = "sD^"
+
+
+def factor(gain: float) -> str:
+    """A ratio as text.
+
+    >>> factor(1794.8), factor(2.035)
+    ('1,795×', '2.04×')
+    """
+    return f"{gain:,.0f}×" if gain >= 100 else f"{gain:.3g}×"
+
+
+def _values(rows: list[Row], key: str) -> Any:
+    return np.array([row.get(key, np.nan) for row in rows], float) * _AXES[key][1]
+
+
+def _log_axis(axis: Any) -> None:
+    """With plain numbers, and enough of them on a short range."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1,), numticks=8))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.9g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _scatter(axes: Axes, found: Exploration, x: str, y: str) -> None:
+    met, missed = ([r for r in found.trials if r["status"] == s] for s in ("met", "missed"))
+    groups: list[tuple[str, list[Row], dict[str, Any]]] = [
+        ("misses a limit", missed, {"marker": "x", "color": "#c4c4c4", "s": 8, "linewidths": 0.6}),
+        ("meets the limits", met, {"color": COLOURS[5], "s": 7, "alpha": 0.6, "linewidths": 0}),
+        ("front", found.front, {"color": COLOURS[0], "s": 18}),
+        ("chosen", [found.best], {"marker": "*", "color": COLOURS[1], "s": 130}),
+        ("baseline", [found.baseline], {"marker": "P", "color": "black", "s": 45}),
+    ]
+    for (name, row), marker in zip(found.rivals.items(), _RIVAL_MARKERS, strict=False):
+        groups.append((name, [row], {"marker": marker, "color": COLOURS[2], "s": 28}))
+    for name, rows, style in groups:
+        axes.scatter(_values(rows, x), _values(rows, y), label=name, **style)
+    axes.set(xlabel=_AXES[x][0], ylabel=_AXES[y][0], yscale="log")
+    _log_axis(axes.yaxis)
+
+
+@styled
+def plot_front(found: Exploration) -> Figure:
+    """Every simulated design: energy against error or accuracy, and latency against area."""
+    figure, goal = new_figure(9.0, 3.9), found.goal
+    left, right = figure.subplots(1, 2)
+    limit: dict[str, Any] = {"color": GREY, "linestyle": ":", "linewidth": 1}
+    if goal.max_error is not None:
+        _scatter(left, found, "total_error_bound", "energy_pj")
+        left.axvline(goal.max_error, label="limit", **limit)
+        least = np.nanmin(_values([*found.trials, found.baseline], "total_error_bound"))
+        most = max(1.3 * goal.max_error, 1.05 * found.baseline.get("total_error_bound", 0))
+        left.set_xlim(least - 0.05 * (most - least), most)
+    elif goal.min_accuracy is not None:
+        _scatter(left, found, "accuracy", "energy_pj")
+        left.axvline(goal.min_accuracy, label="limit", **limit)
+        allowed = max(1 - goal.min_accuracy, 0.02)
+        left.set_xlim(goal.min_accuracy - allowed, 1 + 0.05 * allowed)
+    _scatter(right, found, "area_um2", "worst_latency_ps")
+    right.set_xscale("log")
+    if goal.max_area_um2:
+        right.axvline(goal.max_area_um2 * _AXES["area_um2"][1], **limit)
+    if goal.max_latency_ps:
+        right.axhline(goal.max_latency_ps * _AXES["worst_latency_ps"][1], **limit)
+    _log_axis(right.xaxis)
+    figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def _bars(values: Mapping[str, float], colours: list[str]) -> tuple[Figure, Axes, Any]:
+    figure = new_figure(7.0, 0.8 + 0.32 * len(values))
+    axes = figure.subplots()
+    bars = axes.barh(list(values), list(values.values()), color=colours, height=0.6)
+    axes.invert_yaxis()
+    axes.tick_params(axis="y", length=0)
+    return figure, axes, bars
+
+
+@styled
+def step_bars(found: Exploration) -> Figure:
+    """The minimized cost after each step from the baseline."""
+    key = OBJECTIVES[found.goal.minimize]
+    label, unit = _AXES[key]
+    values = {name: row[key] * unit for name, row in found.steps.items() if row.get(key)}
+    figure, axes, bars = _bars(values, [GREY] + [COLOURS[0]] * (len(values) - 1))
+    gains = [found.gains.get(name) for name in values]
+    notes = [f"{factor(g)} less" if g and g >= 1 else g and f"{factor(1 / g)} more" for g in gains]
+    axes.bar_label(bars, [note or "" for note in notes], padding=4)
+    axes.set(xscale="log", xlabel=label)
+    axes.set_xlim(min(values.values(), default=1) / 4, max(values.values(), default=1) * 4)
+    _log_axis(axes.xaxis)
+    return figure
+
+
+@styled
+def error_bars(parts: Mapping[str, float], total: float, limit: float | None) -> Figure:
+    values = {name: part for name, part in parts.items() if part > 0} | {"total": total}
+    figure, axes, bars = _bars(values, [COLOURS[0]] * (len(values) - 1) + [COLOURS[1]])
+    axes.bar_label(bars, fmt="{:.3g}", padding=4, bbox={"color": "white", "pad": 0.5})
+    if limit is not None:
+        axes.axvline(limit, color=GREY, linestyle=":", linewidth=1, label="limit", zorder=0)
+        axes.legend(loc="upper right")
+    axes.set_xlim(0, 1.25 * max(*values.values(), limit or 0) or 1)
+    axes.set_xlabel("rms error")
+    return figure
