@@ -1,12 +1,16 @@
 """Whatever a parser is given, it answers or raises `InputError`. `FUZZ_EXAMPLES` runs it longer."""
 
 import contextlib
+import io
 import os
 import tomllib
 
 import numpy as np
+import pytest
+import scipy.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 import apnn_hw
 from apnn_hw.arithmetic import Format, format_time, parse_format, parse_time
@@ -126,19 +130,73 @@ def test_netlists(overrides):
         result = apnn_hw.simulate(apnn_hw.Netlist(XOR, overrides), until="0.5ns")
         summary = apnn_hw.summarize(result)
         assert len(summary["runs"]) == len(result)
-        assert np.isfinite(result.state["x"]).all() if "x" in result.state else True
+
+
+EDITS = st.lists(
+    st.tuples(st.integers(0, 1500), st.integers(0, 4), st.binary(max_size=4)), max_size=3
+)
+
+
+def edited(content, edits):
+    for place, removed, added in edits:
+        place %= len(content) + 1
+        content = content[:place] + added + content[place + removed :]
+    return content
 
 
 @fuzz
-@given(
-    st.lists(st.tuples(st.integers(0, 700), st.integers(0, 9), st.binary(max_size=4)), max_size=3)
-)
+@given(EDITS)
 def test_netlist_files(tmp_path_factory, edits):
-    text, path = (NETLISTS / "xor.toml").read_bytes(), tmp_path_factory.getbasetemp() / "fuzz.toml"
-    for place, removed, added in edits:
-        text = text[:place] + added + text[place + removed :]
-    path.write_bytes(text)
+    path = tmp_path_factory.getbasetemp() / "fuzz.toml"
+    path.write_bytes(edited((NETLISTS / "xor.toml").read_bytes(), edits))
     try:
         assert apnn_hw.load(path).circuit.size > 0
     except apnn_hw.InputError as error:
         assert str(error).startswith(str(path))
+
+
+def _binary_samples():
+    samples, matrix = [], np.array([[0, 1.5], [1, 0]])
+    for suffix, save in (
+        (".npy", np.save),
+        (".npz", np.savez_compressed),
+        (".npz", lambda file, values: sparse.save_npz(file, sparse.csr_array(values), False)),
+    ):
+        save(file := io.BytesIO(), matrix)
+        samples.append((suffix, file.getvalue()))
+    return samples
+
+
+CELLS = st.sampled_from(
+    [*',;\t "#%\r\n\n\n.-0112', "sep=;", "nan", "time", "run", "2ns", "x[0]", "\ufeff"]
+)
+TABLE_FILES = st.sampled_from(_binary_samples()) | st.lists(CELLS, max_size=40).map(
+    lambda cells: (".csv", "".join(cells).encode())
+)
+
+
+@fuzz
+@given(
+    TABLE_FILES,
+    EDITS,
+    st.sampled_from(
+        ["stimulus", "library.patterns", "layers.h.bias"]
+        + [f"layers.h.from.x.{key}" for key in ("weights", "delay")]
+    ),
+)
+def test_tables(tmp_path_factory, sample, edits, key):
+    path = tmp_path_factory.getbasetemp() / f"fuzz{sample[0]}"
+    path.write_bytes(edited(sample[1], edits))
+    with refusal:
+        result = apnn_hw.simulate(apnn_hw.Netlist(XOR, {key: path}), until="0.5ns")
+        assert np.isfinite(result.states).all()
+
+
+def test_a_matlab_file_that_crashes_scipy_is_refused(tmp_path):
+    """The data element's type is set to one that SciPy looks up without a check."""
+    scipy.io.savemat(file := io.BytesIO(), {"w": np.eye(2)})
+    content = bytearray(file.getvalue())
+    content[content.index(b"\x09\0\0\0\x20\0\0\0")] = 0
+    (tmp_path / "w.mat").write_bytes(content)
+    with pytest.raises(apnn_hw.InputError, match=r"w\.mat: this is damaged"):
+        apnn_hw.Netlist(XOR, {"library.patterns": tmp_path / "w.mat"})

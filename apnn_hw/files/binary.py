@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import io
 import math
+import os
+import subprocess
+import sys
 import zipfile
 from collections.abc import Collection
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,13 +19,12 @@ from apnn_hw.arrays import Floats
 from apnn_hw.errors import InputError, choose
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from scipy.sparse import csr_array
 
 __all__ = ["BINARY_SUFFIXES", "read_array"]
 
 BINARY_SUFFIXES = frozenset({".npy", ".npz", ".mat"})
+_REFUSED = 2
 
 
 def read_array(content: bytes, path: Path, name: str | None) -> Floats | csr_array:
@@ -91,10 +94,38 @@ def _from_npz(content: bytes, path: Path, name: str | None) -> Any:
 
 
 def _from_mat(content: bytes, path: Path, name: str | None) -> Any:
-    from scipy.io import loadmat, whosmat
-
+    """SciPy's reader can crash on a damaged file, so a process of its own turns it into .npz."""
     if content.startswith((b"MATLAB 7.3", b"\x89HDF")):
         raise InputError("MATLAB's v7.3 format cannot be read; save it with -v7")
+    program = f"from {__name__} import _mat_to_npz; _mat_to_npz({path.name!a}, {name!a})"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUTF8": "1"}
+    line = [sys.executable, "-P", "-c", program]
+    child = subprocess.run(line, input=content, capture_output=True, env=environment)
+    if child.returncode == _REFUSED:
+        raise InputError(child.stdout.decode())
+    child.check_returncode()
+    return _from_npz(child.stdout, path, None)
+
+
+def _mat_to_npz(file_name: str, name: str | None) -> None:
+    from scipy.sparse import issparse, save_npz
+
+    try:
+        array, packed = _load_mat(sys.stdin.buffer.read(), Path(file_name), name), io.BytesIO()
+        _check_type(array.dtype)
+        if issparse(array):
+            save_npz(packed, array, compressed=False)
+        else:
+            np.savez(packed, array)
+    except InputError as error:
+        print(error, end="")
+        sys.exit(_REFUSED)
+    sys.stdout.buffer.write(packed.getvalue())
+
+
+def _load_mat(content: bytes, path: Path, name: str | None) -> Any:
+    from scipy.io import loadmat, whosmat
+
     file: Any = io.BytesIO(content)  # SciPy takes an open file, though its stubs say otherwise.
     variables = {key: (shape, kind) for key, shape, kind in whosmat(file)}
     name = _pick(variables, path, name)
