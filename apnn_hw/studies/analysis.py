@@ -1,6 +1,7 @@
 """What a netlist will do, worked out from its library and weights before any simulation."""
 
 import math
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -49,7 +50,8 @@ class Subject:
 
     @cached_property
     def _float_circuit(self) -> Circuit:
-        return self.netlist.ideal.circuit
+        """From a copy, since the netlist itself would keep this second set of links for good."""
+        return copy(self.netlist).ideal.circuit
 
     @cached_property
     def unquantized(self) -> Linear:

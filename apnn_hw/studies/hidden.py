@@ -46,7 +46,7 @@ class Hidden:
         return {
             "unity": "Functions of the sum of the inputs.",
             "product": "Products of pairs of inputs.",
-            "and": "ANDs of pairs of inputs: +1 where both are high, and otherwise -1.",
+            "and": "ANDs of pairs: 1 where both are high. The box turns the -1 elsewhere into 0.",
         }.get(self.kind, f"Random {self.kind} neurons, whose hyperplanes cut through the patterns.")
 
 
@@ -101,11 +101,12 @@ def hidden_layer(
         matrix = sparse.csr_array(links, shape=(count, inputs.shape[1]))
         weights = matrix if count * inputs.shape[1] > _MOST_DENSE_WEIGHTS else matrix.toarray()  # type: ignore[assignment]
         # Each port adds from 0 to 1 above its lowest, so only two high ones pass 1.5.
-        gate = {"function": "sign", "bias": -1.5 - matrix @ inputs.min(axis=0)}
+        gate = {"function": "sign", "box": [0, 1], "bias": -1.5 - matrix @ inputs.min(axis=0)}
         table |= gate if kind == "and" else {"combine": "product"}
     links_in = {"from": {source: {"weights": weights}}}
     if "bias" in table:
-        table |= _room_for_bias(table["bias"], hidden_values(table | links_in, inputs))
+        peak = 1.0 if kind == "and" else np.abs(hidden_values(table | links_in, inputs)).max()
+        table |= _room_for_bias(table["bias"], peak)
     return table | links_in
 
 
@@ -117,10 +118,10 @@ def _pairs(inputs: int, count: int, seed: int) -> Ints:
     return np.asarray(np.c_[places - before[second - 1], second])
 
 
-def _room_for_bias(bias: Floats, values: Floats) -> dict[str, int]:
+def _room_for_bias(bias: Floats, peak: float) -> dict[str, int]:
     """A bias is held in the state format, whose automatic range only covers the layer's values."""
     # Quantized weights may bring the largest value down a little, and with it the range.
-    reach = 2.0 ** math.ceil(math.log2(0.9 * np.abs(values).max()))
+    reach = 2.0 ** math.ceil(math.log2(0.9 * peak))
     headroom = math.frexp(1.1 * np.abs(bias).max() / reach)[1]
     return {"headroom": min(headroom, 32)} if headroom > 0 else {}
 
@@ -138,7 +139,7 @@ def hidden_values(table: dict[str, Any], inputs: Floats) -> Floats:
         values = apply_functions(np.array(functions), inputs @ weights.T + table.get("bias", 0))
     if not (np.abs(values) < 2.0**64).all():
         raise InputError("a function overflows on these patterns; scale them down")
-    return values
+    return np.clip(values, *table["box"]) if "box" in table else values
 
 
 def fewest_neurons(radius_of: Callable[[int], float], wanted: float, least: int, most: int) -> int:
