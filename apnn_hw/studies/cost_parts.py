@@ -125,7 +125,8 @@ class Inventory:
             self._add(layer, "weight", links * bits * table["memory_bit_um2"], read_pj)
             self._add(layer, "index", index_bits * table["memory_bit_um2"])
 
-        shared, widest = is_serial * (products > 0), np.sqrt(widest_weight * widest_port)
+        shared = (is_serial & (products > 0)).astype(int)
+        widest = np.sqrt(widest_weight * widest_port)
         self._add_operators(layer, "multiply", widest, shared * lanes, shared * products)
         exact_bits = widest_weight + widest_port + _address_bits(fan_in)
         word = layer.accumulator_format or (FLOAT if self._is_float(layer) else None)
@@ -145,7 +146,7 @@ class Inventory:
             links = np.bincount(block.receivers, minlength=layer.size)
             bits = self._bits(self._source(block))
             for link in range(links.max()):
-                multiplies = 1.0 * ((link < links) & (so_far > 0))
+                multiplies = ((link < links) & (so_far > 0)).astype(int)
                 self._add_operators(
                     layer, "multiply", np.sqrt(so_far * bits), multiplies, multiplies
                 )

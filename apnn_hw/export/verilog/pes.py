@@ -98,11 +98,8 @@ class LayerPEs:
         # One bit for the sign, and one for the carry out of a rounding.
         self.work_bits = 2 + max(*words, *(bits for _, bits in described))
         self._neurons = [parameters for parameters, _ in described]
-        self._drop_zero_shifts()
-        self.defaults = {
-            name: self._text(name, Counter(own[name] for own in self._neurons).most_common(1)[0][0])
-            for name in self._neurons[0]
-        }
+        self._drop_idle_parameters()
+        self.defaults = self._parameters(self._typical_neuron())
 
     def _blocks(self, circuit: Circuit) -> list[_Links]:
         blocks, made = [block for block in self.layer.blocks if len(block)], []
@@ -168,31 +165,43 @@ class LayerPEs:
         bits = (bound + abs(bias)).bit_length()
         return point, bits, bits
 
-    def _drop_zero_shifts(self) -> None:
-        """Leave out the shifts that no neuron needs."""
-        self.blocks, most = [], 0
-        for links in self._links:
-            largest = max(int(own.get(links.shift, 0)) for own in self._neurons)
-            self.blocks.append({"stop": links.stop, "shift": links.shift if largest else None})
-            most = max(most, largest)
-            for own in self._neurons if not largest else ():
-                own.pop(links.shift, None)
-        self.blocks = self.blocks or [{"stop": "LINKS", "shift": None}]
-        self.shift_bits = most.bit_length()
+    def _drop_idle_parameters(self) -> None:
+        """Leave out shifts that no neuron needs, and stops, which only say where shifts apply."""
+        shifts = {
+            links.shift: max(int(own.get(links.shift, 0)) for own in self._neurons)
+            for links in self._links
+        }
+        self.shift_bits = max(shifts.values(), default=0).bit_length()
+        self.blocks = [{"stop": k.stop, "shift": shifts[k.shift] and k.shift} for k in self._links]
+        idle = [name for name, largest in shifts.items() if not largest]
+        if not self.shift_bits:
+            self.blocks = [{"stop": "LINKS", "shift": 0}]
+            idle += [links.stop for links in self._links[:-1]]
+        for own in self._neurons:
+            for name in idle:
+                own.pop(name, None)
 
     def _table_path(self, function: Function | None) -> str:
         function = function or self.layer.table_functions[0]
         return f"tables/{self._stems[self.layer.name]}_{function.name.lower()}.mem"
 
-    def _text(self, name: str, value: int | str) -> str:
-        if isinstance(value, str):
-            return f'"{value}"'
-        return number(value, self.work_bits if name == "BIAS" else None)
+    def _typical_neuron(self) -> int:
+        """The one that shares most with the others. Tools build a module's defaults too."""
+        shared = Counter(item for own in self._neurons for item in own.items())
+        return int(np.argmax([sum(shared[item] for item in own.items()) for own in self._neurons]))
+
+    def _parameters(self, neuron: int) -> dict[str, str]:
+        return {
+            name: f'"{value}"'
+            if isinstance(value, str)
+            else number(value, self.work_bits if name == "BIAS" else None)
+            for name, value in self._neurons[neuron].items()
+        }
 
     def overrides(self, neuron: int) -> str:
         """The parameters in which a neuron differs from the module's defaults."""
-        own = {name: self._text(name, value) for name, value in self._neurons[neuron].items()}
-        return parameter_list({k: v for k, v in own.items() if v != self.defaults[k]})
+        own = self._parameters(neuron)
+        return parameter_list({name: own[name] for name in own if own[name] != self.defaults[name]})
 
     def constant(self, value: float) -> str:
         return number(codes_of(value, self.layer.state_format)[0], self.work_bits)

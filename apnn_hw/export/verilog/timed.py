@@ -78,9 +78,8 @@ class TimedModel:
         receivers, sources, _, delays_ps = circuit.link_table()
         blocks = [block for layer in circuit for block in layer.blocks]
         jitters_ps = np.repeat([b.delay_jitter_ps for b in blocks], [len(b) for b in blocks])
-        in_sums = np.argsort(receivers, kind="stable")
-        numbers = np.empty_like(in_sums)
-        numbers[in_sums] = np.arange(len(in_sums)) - np.searchsorted(*[receivers[in_sums]] * 2)
+        order, numbers = np.argsort(receivers, kind="stable"), np.empty_like(receivers)
+        numbers[order] = np.arange(len(order)) - np.searchsorted(receivers[order], receivers[order])
         columns = (sources, receivers, numbers, delays_ps, jitters_ps)
         rows = sorted(zip(*(column.tolist() for column in columns), strict=True))
         for source, own in groupby(rows, key=lambda row: row[0]):
