@@ -71,7 +71,7 @@ def test_a_clamped_pe_does_no_arithmetic():
 
 def test_lanes_trade_area_for_time_and_reads():
     parallel, serial = cost_of(folded()), cost_of(folded(lanes=1, operation_time="2ns"))
-    assert (parallel["area_multiply_um2"], serial["area_multiply_um2"]) == (5 * 280, 2 * 280)
+    assert (parallel["area_multiply_um2"], serial["area_multiply_um2"]) == (5 * 140, 2 * 280)
     assert serial["energy_multiply_pj"] == pytest.approx(parallel["energy_multiply_pj"])
     assert parallel["area_index_um2"] == parallel["energy_weight_pj"] == 0
     assert serial["area_index_um2"] == pytest.approx(5 * 2 * TABLE["memory_bit_um2"])
@@ -114,7 +114,8 @@ def test_parts_add_up_and_scale_with_the_table(seed):
     netlist, stimuli = random_case(seed, timed=seed % 2)
     result = simulate(netlist, stimuli, until=UNTIL_PS)
     cost = costs(result)
-    doubled = costs(result, {k: 2 * v for k, v in TABLE.values.items() if not k.endswith("bits")})
+    prices = [key for key in TABLE.values if key.endswith(("_pj", "_um2"))]
+    doubled = costs(result, {key: 2 * TABLE[key] for key in prices})
     assert min(cost.values()) >= 0
     for total in ("energy_pj", "area_um2"):
         parts = [v for k, v in cost.items() if k != total and k.startswith(total.split("_")[0])]

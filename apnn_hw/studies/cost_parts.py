@@ -116,7 +116,8 @@ class Inventory:
             products += links
             widest_weight = np.maximum(widest_weight, (links > 0) * bits)
             parallel = links * ~is_serial
-            self._add_operators(layer, "multiply", np.sqrt(bits * source_bits), parallel, parallel)
+            wired = parallel * (1 if self._is_float(layer) else table["wired_multiplier_share"])
+            self._add_operators(layer, "multiply", np.sqrt(bits * source_bits), wired, parallel)
             # A parallel PE's weights and sources are wired in; a serial one must fetch them.
             index_bits = (
                 links * is_serial * (links < block.shape[1]) * _address_bits(block.shape[1])
