@@ -8,12 +8,13 @@ from experiments.common import NETLISTS, parser, print_table
 
 MAX_ERROR = 0.02
 INPUT_NOISE = 0.01
+SHARES = (1, 0.95, 0.9, 0.85)
 
 
-def pruned_then_quantized_pj(netlist):
+def pruned_then_quantized_pj(netlist, shares):
     """The least energy of `prune` and then `quantize`: as they leave it, and with short states.
 
-    Pruning to the limit itself leaves no room for rounding, so tighter limits are tried as well.
+    Pruning to the limit itself leaves no room for rounding, so it aims at `shares` of it.
     """
     workload = Workload.of(netlist, input_noise=INPUT_NOISE)
 
@@ -22,7 +23,7 @@ def pruned_then_quantized_pj(netlist):
         return [apnn_hw.costs(apnn_hw.simulate(design))["energy_pj"] for design in passing]
 
     as_left, with_short_states = [], []
-    for share in (1, 0.95, 0.9, 0.85):
+    for share in shares:
         pruned = apnn_hw.prune(netlist, share * MAX_ERROR, INPUT_NOISE).netlist
         for bits in range(3, 17):
             design = apnn_hw.quantize(pruned, bits, input_noise=INPUT_NOISE).netlist
@@ -34,9 +35,11 @@ def pruned_then_quantized_pj(netlist):
     return min(as_left), min(with_short_states)
 
 
-def column(netlist, found):
+def column(netlist, found, quick):
     best, gains = found.best, found.gains
-    as_left_pj, with_short_states_pj = pruned_then_quantized_pj(netlist)
+    as_left_pj, with_short_states_pj = pruned_then_quantized_pj(
+        netlist, SHARES[-1:] if quick else SHARES
+    )
     rivals_pj = {
         "the baseline's energy": found.baseline["energy_pj"],
         "dense folded, in its smallest safe word": found.rivals["dense folded"]["energy_pj"],
@@ -64,7 +67,7 @@ def main():
     for name in ["digits"] if options.quick else ["digits", "crops"]:
         netlist = apnn_hw.load(NETLISTS / f"{name}.toml")
         found = apnn_hw.explore(netlist, MAX_ERROR, INPUT_NOISE, quick=options.quick)
-        columns[name] = column(netlist, found)
+        columns[name] = column(netlist, found, options.quick)
     apnn_hw.save_figure(apnn_hw.plot_front(found), options.out / "exploration_front.png")
     rows = ([key, *(each.get(key, "") for each in columns.values())] for key in columns["digits"])
     print_table(["", *columns], rows)

@@ -47,8 +47,12 @@ def small():
     return apnn_hw.explore(layered(), 0.03, **QUICK)
 
 
-def test_digits_needs_300_times_less_energy(digits):
+def test_digits_beats_the_baseline_300_times_and_pruning_then_quantizing(digits):
     assert digits.baseline["energy_pj"] > 300 * digits.best["energy_pj"]
+    pruned = apnn_hw.prune(digits.source, 0.02, 0.01).netlist
+    in_turn = (apnn_hw.quantize(pruned, bits).netlist for bits in range(4, 17))
+    rival = next(n for n in in_turn if apnn_hw.total_error(n, 0.01).total_error <= 0.02)
+    assert digits.best["energy_pj"] < apnn_hw.costs(apnn_hw.simulate(rival))["energy_pj"]
     assert list(digits.gains) == ["folding", "pruning", "precision"]
     assert math.prod(digits.gains.values()) == pytest.approx(digits.summary()["gain"])
 

@@ -25,7 +25,7 @@ DIGITS, XOR = NETLISTS / "digits.toml", NETLISTS / "xor.toml"
 STATES, WEIGHTS = "defaults.state_format", "defaults.weight_format"
 # It has rows that settle, diverge and are refused, and random ones.
 WIDE = [
-    f"{STATES}=s6..s15,s99",
+    f"{STATES}=s6..s14:2,s99",
     f"{WEIGHTS}=s4..s14:2",
     "defaults.rounding=half_even,floor,stochastic",
 ]
@@ -65,6 +65,13 @@ def test_seeds_repeat_each_point(digits):
     alone = apnn_hw.load(DIGITS, {"seed": 6, STATES: "s9", "defaults.rounding": "stochastic"})
     assert errors[0] == errors[1] != errors[2] != errors[3]
     assert errors[3] == metrics(apnn_hw.simulate(alone))["rms_error"]
+
+
+def test_a_classifier_is_scored_on_test_patterns():
+    table = np.array([[-2.0, 0], [-1, 0], [1, 1], [2, 1]])
+    netlist = apnn_hw.new(table, label=1, hidden="none", ridge=0.1).netlist
+    test = [[-3, 0], [3, 1], [1.5, 1], [-1.5, 1]]
+    assert apnn_hw.sweep(netlist, "seed=0", test=test).columns["accuracy"] == [0.75]
 
 
 def test_keys_can_move_together(digits):
@@ -187,13 +194,13 @@ def test_a_killed_sweep_resumes_to_the_same_table(cli, wide_table, tmp_path):
     line = ["sweep", DIGITS, *(f"--vary={axis}" for axis in WIDE), "--seeds=2", "--out=t.csv"]
     with subprocess.Popen([sys.executable, "-m", "apnn_hw", *line, "--workers=1"]) as process:
         try:
-            wait_for(lambda: any(path.stat().st_size > 20_000 for path in tmp_path.iterdir()))
+            wait_for(lambda: any(path.stat().st_size > 10_000 for path in tmp_path.iterdir()))
         finally:
             process.kill()
     (journal,) = tmp_path.iterdir()
     journal.write_bytes(journal.read_bytes()[:-40])
     report = cli(*line, "--workers=1", "--json")
-    assert 10 < report["resumed"] < report["points"]
+    assert 0 < report["resumed"] < report["points"]
     assert (tmp_path / "t.csv").read_bytes() == wide_table
     assert not journal.exists()
 

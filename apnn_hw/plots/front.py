@@ -80,6 +80,7 @@ def plot_front(found: Exploration) -> Figure:
         left.axvline(goal.min_accuracy, label="limit", **limit)
         allowed = max(1 - goal.min_accuracy, 0.02)
         left.set_xlim(goal.min_accuracy - allowed, 1 + 0.05 * allowed)
+    left.locator_params(axis="x", nbins=5)
     _scatter(right, found, "area_um2", "worst_latency_ps")
     right.set_xscale("log")
     if goal.max_area_um2:

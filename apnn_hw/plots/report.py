@@ -21,7 +21,7 @@ from apnn_hw.plots.timing import waveform
 from apnn_hw.studies.cost_parts import AREA_PARTS, ENERGY_PARTS
 from apnn_hw.studies.explore import Exploration
 from apnn_hw.studies.explore.families import ASSUMED_DEVICES, devices_of
-from apnn_hw.studies.explore.tasks import CONFIRMED_CHIPS
+from apnn_hw.studies.explore.goal import CONFIRMED_CHIPS
 from apnn_hw.studies.verdict import timing_verdict
 
 __all__ = ["write_report"]

@@ -59,7 +59,9 @@ def plot_sweep(table: Sweep, column: str = "rms_error") -> Figure:
     axes.set_title(as_text(table.name), pad=10)
     if handles:
         title = as_text(between) if between else None
-        figure.legend(list(handles), list(handles.values()), loc="outside right center", title=title)
+        figure.legend(
+            list(handles), list(handles.values()), loc="outside right center", title=title
+        )
     return figure
 
 

@@ -4,6 +4,7 @@ They are started as plain commands: `multiprocessing` would either run the user'
 each, or fork a process that has threads.
 """
 
+import os
 import pickle
 import subprocess
 import sys
@@ -23,6 +24,8 @@ __all__ = ["LocalWorkers"]
 _START = (
     "import sys; sys.path[:] = sys.argv[1:]; from apnn_hw.studies.pool_worker import serve; serve()"
 )
+# Otherwise each would start a thread for every core, only to leave them idle.
+_ONE_THREAD = {f"{blas}_NUM_THREADS": "1" for blas in ("OPENBLAS", "MKL", "OMP")}
 _WORTH_A_PROCESS_S = 0.25
 _ATTEMPTS = 3
 _GONE = (EOFError, OSError, pickle.UnpicklingError)
@@ -100,6 +103,7 @@ class _Worker:
                 [sys.executable, "-c", _START, *map(str, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                env=os.environ | _ONE_THREAD,
                 start_new_session=True,
             )
         assert process.stdout

@@ -104,13 +104,13 @@ def devices_of(netlist: Netlist) -> dict[str, dict[str, Any]]:
     }
 
 
-def architectures(network: Netlist) -> list[Family]:
+def architectures(network: Netlist, quick: bool) -> list[Family]:
     """The digital families that keep a loop, or cut it without folding."""
     families = [Family("iterated")]
     if has_loop(network.circuit):
         families.append(Family("iterated", pruned=True))
     if network.trained:
-        families += [Family("iterated", relaxation=theta) for theta in _RELAXATIONS]
+        families += [Family("iterated", relaxation=theta) for theta in _RELAXATIONS if not quick]
         families.append(Family("one-step"))
     return families
 

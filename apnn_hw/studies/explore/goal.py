@@ -18,12 +18,15 @@ from apnn_hw.studies.scoring import Mapped, accuracy
 from apnn_hw.studies.total_error import Workload
 from apnn_hw.theory import spectra
 
-__all__ = ["OBJECTIVES", "Figures", "Goal", "Judge", "Verdict"]
+__all__ = ["CONFIRMED_CHIPS", "OBJECTIVES", "Figures", "Goal", "Judge", "Verdict"]
 
 Figures = dict[str, Any]
 
 OBJECTIVES = {"energy": "energy_pj", "area": "area_um2", "latency": "worst_latency_ps"}
 
+CONFIRMED_CHIPS = 16
+
+_SEARCHED_CHIPS = 3
 _ONE_MISTAKE = 1e-3
 """Keeps the share of the allowed mistakes finite where none is allowed."""
 _BEYOND_ROUNDING = 1.5
@@ -90,8 +93,8 @@ class Judge:
 
     goal: Goal
     workload: Workload
-    chips: int
-    """How many chips of an analog design must pass."""
+    thorough: bool
+    """Whether to try more chips of an analog design, and to measure an error that has no limit."""
 
     def verdict(self, netlist: Netlist, *, screen: bool = True) -> Verdict:
         """With `screen`, a circuit is not simulated if linear analysis shows that it must fail."""
@@ -112,7 +115,8 @@ class Judge:
                 return Verdict(reason="its weights alone break the error limit")
 
         verdict = self._simulated(netlist, noise_error)
-        for step in range(1, self.chips if is_analog else 1):
+        chips = CONFIRMED_CHIPS if self.thorough else _SEARCHED_CHIPS
+        for step in range(1, chips if is_analog else 1):
             if verdict.figures is None or not verdict.recalls:
                 break
             other = self._simulated(netlist.set({"chip": netlist.spec.chip + step}), noise_error)
@@ -130,23 +134,27 @@ class Judge:
 
     def _simulated(self, netlist: Netlist, noise_error: float) -> Verdict:
         clean = self.workload.run(netlist)
-        errors = self.workload.measure(netlist, clean)
+        with_noise = self.thorough or self.goal.max_error is not None
+        errors = (self.workload if with_noise else self._quiet).measure(netlist, clean)
         if not errors.stable:
             return Verdict(reason="its loop is unstable", simulated=True)
         if (clean.outcome == "timeout").any():
             return Verdict(reason="it does not settle", simulated=True)
+        # Coarse or saturating inputs remove noise. A design must also pass without that help.
+        bound = max(errors.total_error_bound, math.hypot(errors.recall_error, noise_error))
         figures = {
-            "total_error": errors.total_error,
-            # Saturating inputs clip their noise. A design must also pass without that help.
-            "total_error_bound": max(
-                errors.total_error_bound, math.hypot(errors.recall_error, noise_error)
-            ),
+            "total_error": errors.total_error if with_noise else math.nan,
+            "total_error_bound": bound if with_noise else math.nan,
             "rms_error": errors.recall_error,
             **self._accuracies(clean),
             "outcome": "limit_cycle" if (clean.outcome == "limit_cycle").any() else "settled",
             **costs(clean, self.goal.technology),
         }
         return Verdict(figures, self.goal.load(figures), simulated=True)
+
+    @cached_property
+    def _quiet(self) -> Workload:
+        return replace(self.workload, input_noise=0.0)
 
     @cached_property
     def _test(self) -> tuple[Any, Any, Any]:

@@ -24,17 +24,18 @@ from apnn_hw.studies.pool import Pool, Progress
 from apnn_hw.studies.scoring import map_patterns
 from apnn_hw.studies.total_error import require_number
 
-__all__ = ["explore", "pareto_front"]
+__all__ = ["explore"]
 
 T = TypeVar("T")
 A = TypeVar("A")
 
-_STAGES = 8
+_STAGES = 7
 _HOPELESS = 2
 """A family whose optimistic energy is this many times the leader's is not simulated."""
 _CONTENDING = 2
 """A family is narrowed if in uniform words it costs at most this many times the leader."""
 _MOST_CONTENDERS = 3
+_TIED = math.log(1.2)
 _LEADERS = 3
 _ALIKE = 1.05
 """Designs whose figures are all this close count as one point of the front."""
@@ -102,7 +103,7 @@ def explore(
         return _Search(space, pool, analog, progress).run()
 
 
-def pareto_front(trials: Iterable[Trial], objective: str) -> list[Trial]:
+def _pareto_front(trials: Iterable[Trial], objective: str) -> list[Trial]:
     """Those that no other matches in energy, area, latency and error, the cheapest first."""
     keys = [OBJECTIVES[objective], *OBJECTIVES.values()]
     ranked = sorted(
@@ -136,13 +137,20 @@ class _Search:
 
         return self.pool.map(function, tasks, report)
 
+    def _one(self, function: Callable[[T], A], task: T) -> A:
+        """Through the pool, whose single BLAS thread makes every answer repeatable."""
+        return self.pool.map(function, [task])[0]
+
     def _try(self, function: Callable[[T], list[Trial]], tasks: Sequence[T]) -> None:
         self.trials += chain.from_iterable(self._map(function, tasks))
 
     def run(self) -> Exploration:
         space = self.space
         contenders = self._contenders(self._surveys())
-        self._try(space.narrow, [network for each in contenders for network in each.networks])
+        self._try(space.narrow, [survey.networks[0] for survey in contenders])
+        self._try(
+            space.narrow, [n for each in self._winners(contenders) for n in each.networks[1:]]
+        )
         leaders = [] if space.quick else self._leaders(self.goal.minimize, _LEADERS)
         self._try(space.polish, [start for each in leaders for start in space.variations(each)])
         leaders = self._leaders(self.goal.minimize, 2) + self._leaders("area", 1)
@@ -156,8 +164,9 @@ class _Search:
     def _surveys(self) -> list[Survey]:
         """The family that usually wins goes first, so that others can be measured against it."""
         space, first = self.space, Family("folded", pruned=True)
-        surveys = [self.pool.map(space.survey, [first])[0]]
-        families = architectures(space.plain) + [Family("folded", analog=True)] * self.tries_analog
+        surveys = [self._one(space.survey, first)]
+        families = architectures(space.plain, space.quick)
+        families += [Family("folded", analog=True)] * self.tries_analog
         leader = surveys[0].sample
         if space.stimuli is None and (leader is None or space.plain.circuit.mask("hidden").any()):
             families += hidden_variants(space.plain, space.quick)
@@ -175,6 +184,15 @@ class _Search:
         close = [s for price, s in digital if price <= digital[0][0] + math.log(_CONTENDING)]
         analog = [survey for trial, survey in samples if trial.network.family.analog]
         return close[: 1 if self.space.quick else _MOST_CONTENDERS] + analog
+
+    def _winners(self, contenders: list[Survey]) -> list[Survey]:
+        """The best family, once one network of each has been narrowed, and any that ties with it."""
+        objective = self.goal.minimize
+        leaders = self._leaders(objective, len(self.trials))
+        digital = [trial for trial in leaders if not trial.network.family.analog]
+        close = (t for t in digital if t.price(objective) <= digital[0].price(objective) + _TIED)
+        families = {trial.network.family for trial in close}
+        return [survey for survey in contenders if survey.networks[0].family in families]
 
     def _recalling(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.verdict.recalls]
@@ -194,7 +212,7 @@ class _Search:
         """The front, once each of its designs has passed again on fresh noise."""
         confirmed: set[Trial] = set()
         while True:
-            front = pareto_front(candidates, self.goal.minimize)
+            front = _pareto_front(candidates, self.goal.minimize)
             by_network: dict[object, list[Trial]] = {}
             for trial in front:
                 if trial not in confirmed:
@@ -235,8 +253,7 @@ class _Search:
         iterated, folded = self._map(space.reference, [Family("iterated"), Family("folded")])
         assert iterated
         baseline, baseline_netlist, bits = iterated
-        steps = {"baseline": baseline}
-        steps |= self.pool.map(partial(space.steps, bits=bits), [best])[0]
+        steps = {"baseline": baseline} | self._one(partial(space.steps, bits=bits), best)
         rivals = {"dense folded": folded[0]} if folded else {}
         if analog := [trial for trial in self._recalling() if not self._is_eligible(trial)]:
             rivals["assumed analog"] = min(analog, key=lambda t: t.price(self.goal.minimize))
@@ -245,12 +262,12 @@ class _Search:
         return Exploration(
             source=space.netlist,
             goal=self.goal,
-            netlist=space.with_stimulus(self.pool.map(space.built, [best])[0], best),
+            netlist=space.with_stimulus(self._one(space.built, best), best),
             unrounded=best.network.netlist,
             baseline_netlist=space.with_stimulus(baseline_netlist, baseline),
             workload=workload,
             front=[row_of(trial, self.goal) for trial in front],
-            steps={name: row_of(t, self.goal) for name, t in (steps | {"precision": best}).items()},
+            steps={name: row_of(trial, self.goal) for name, trial in steps.items()},
             rivals={name: row_of(trial, self.goal) for name, trial in rivals.items()},
             trials=[row_of(trial, self.goal) for trial in distinct.values()],
         )

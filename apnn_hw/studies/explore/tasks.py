@@ -11,7 +11,7 @@ import numpy as np
 from apnn_hw.errors import InputError, RequirementError
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.cost_parts import Inventory
-from apnn_hw.studies.explore.circuits import MOST_BITS, Choice, Network, described, uniform
+from apnn_hw.studies.explore.circuits import MOST_BITS, Builder, Choice, Network, described, uniform
 from apnn_hw.studies.explore.descent import Descent, Trial
 from apnn_hw.studies.explore.families import (
     ASSUMED_DEVICES,
@@ -28,10 +28,8 @@ from apnn_hw.studies.rewiring import edited, multiplied_blocks
 from apnn_hw.studies.sweep import refusal
 from apnn_hw.studies.total_error import Workload
 
-__all__ = ["CONFIRMED_CHIPS", "Space", "Survey"]
+__all__ = ["Space", "Survey"]
 
-CONFIRMED_CHIPS = 16
-_SEARCHED_CHIPS = 3
 _JUDGES_KEPT = 4
 _ANALOG_LEVEL_BITS = 8
 _OPTIMISTIC_BITS = 4
@@ -39,7 +37,7 @@ _SPARE_SEARCH_BITS = 10
 _LINK_STEP = 1.02
 # Links beyond the fewest that pass leave room for shorter words.
 _LINK_FACTORS = (1.15, 1.04, 1.07, 1.11, 1.2, 1.27, 1.35, 1.5, 1.75, 2.2, 3)
-_QUICK_LINK_FACTORS = (1.15, 1.5)
+_QUICK_LINK_FACTORS = (1.15,)
 
 
 @dataclass(frozen=True)
@@ -53,6 +51,8 @@ class Survey:
 
 @dataclass(eq=False)
 class Space:
+    """All that a task needs. What it caches stays in its own process."""
+
     netlist: Netlist
     stimuli: Any
     goal: Goal
@@ -77,8 +77,7 @@ class Space:
                 self._judges.clear()
             network = wired(self.plain, Family("iterated", hidden=family.hidden))
             workload = Workload.of(network, self.stimuli, self.goal.input_noise, int(not fresh))
-            chips = CONFIRMED_CHIPS if fresh else _SEARCHED_CHIPS
-            return self._judges.setdefault(key, Judge(self.goal, workload, chips))
+            return self._judges.setdefault(key, Judge(self.goal, workload, thorough=fresh))
         return self._judges[key]
 
     @cached_property
@@ -128,17 +127,17 @@ class Space:
             netlist = uniform(pruner.at(size), judge.workload, self.wide_bits)
             return judge.verdict(netlist).recalls
 
-        steps = np.arange(math.log(max(pruner.most, 1), _LINK_STEP) + 1)
-        sizes = sorted({min(round(_LINK_STEP**step), pruner.most) for step in steps.tolist()})
+        steps = range(math.ceil(math.log(max(pruner.most, 1), _LINK_STEP)) + 1)
+        sizes = sorted({min(round(_LINK_STEP**step), pruner.most) for step in steps})
         # Upwards, since small circuits are quick to try, and large loops are not always stable.
-        low = 0
-        for high in [*range(len(sizes) - 1, 0, -round(math.log(2, _LINK_STEP))), 0][::-1]:
+        low, doubling = 0, round(math.log(2, _LINK_STEP))
+        for high in reversed(range(len(sizes) - 1, -1, -doubling)):
             if recalls(sizes[high]):
                 fewest = sizes[bisect_left(sizes, True, low, high, key=recalls)]
                 factors = _QUICK_LINK_FACTORS if self.quick else _LINK_FACTORS
-                wanted = dict.fromkeys(min(round(f * fewest), pruner.most) for f in factors)
-                passing = (size for size in wanted if recalls(size))
-                return [pruner.at(size) for size in dict.fromkeys([*passing, fewest])]
+                wanted = [min(round(factor * fewest), pruner.most) for factor in factors]
+                first = wanted[0] if recalls(wanted[0]) else fewest
+                return [pruner.at(size) for size in dict.fromkeys([first, *wanted, fewest])]
             low = high + 1
         return [pruner.at(pruner.most)]
 
@@ -159,8 +158,8 @@ class Space:
     def narrow(self, network: Network) -> list[Trial]:
         descent = Descent(network, self.judge(network.family))
         if choice := descent.shortest_uniform(self.wide_bits):
-            descent.narrowed(descent.widened(choice), self.goal.minimize)
-            descent.narrowed(choice, self.goal.minimize)
+            for start in [choice] if self.quick else [descent.widened(choice), choice]:
+                descent.narrowed(start, self.goal.minimize)
         return list(descent.trials.values())
 
     def variations(self, trial: Trial) -> list[tuple[Network, Choice, str]]:
@@ -188,7 +187,7 @@ class Space:
         assert choice
         descent = Descent(network, self.judge(network.family))
         circuit = descent.builder.build(choice).circuit
-        fan_in = max(int(k.fan_in.max()) for k in circuit if not k.analog)
+        fan_in = max((int(k.fan_in.max()) for k in circuit if not k.analog), default=0)
         clockings = ["self-timed", "staggered"] if has_loop(circuit) else ["self-timed"]
         kept = []
         for lanes in [None, *(2**n for n in range(max(fan_in - 1, 0).bit_length()))]:
@@ -206,11 +205,13 @@ class Space:
 
     # What is reported.
 
+    def _builder(self, network: Network) -> Builder:
+        return Builder(network, self.judge(network.family).workload)
+
     def confirm(self, trials: list[Trial]) -> list[Trial]:
         """Designs of one network, built anew and simulated on fresh noise."""
         network = trials[0].network
-        builder = Descent(network, self.judge(network.family)).builder
-        fresh = self.judge(network.family, fresh=True)
+        builder, fresh = self._builder(network), self.judge(network.family, fresh=True)
         return [
             replace(trial, verdict=fresh.verdict(builder.build(trial.choice)))
             for trial in trials
@@ -219,7 +220,7 @@ class Space:
 
     def built(self, trial: Trial) -> Netlist:
         assert trial.choice
-        return Descent(trial.network, self.judge(trial.network.family)).builder.build(trial.choice)
+        return self._builder(trial.network).build(trial.choice)
 
     def dense(self, family: Family) -> Network:
         """With no link pruned and no weight refitted."""
@@ -256,16 +257,23 @@ class Space:
         return *safe, bits
 
     def steps(self, best: Trial, bits: int) -> dict[str, Trial]:
-        """The way from the baseline to the best network, all in the baseline's word."""
+        """The way from the baseline to the best design. All but that keep the baseline's word."""
         family, steps = best.network.family, {}
         if family.hidden:
             steps["hidden neurons"] = self.dense(Family("iterated", hidden=family.hidden))
-        if family.architecture != "iterated" and not family.analog:
+        if "iterated" not in (family.architecture, best.design["architecture"]):
             name = "folding" if family.architecture == "folded" else "one step"
             steps[name] = self.dense(Family(family.architecture, hidden=family.hidden))
         if family.pruned or family.relaxation != 1:
             steps["pruning" if family.pruned else "relaxation"] = best.network
-        return {name: self.in_uniform_words(network, bits)[0] for name, network in steps.items()}
+        trials = {name: self.in_uniform_words(network, bits)[0] for name, network in steps.items()}
+        rest = {
+            "precision": True,
+            "analog PEs": family.analog,
+            "lanes": best.design["lanes"],
+            "clocking": best.design["clocking"] != "one clock",
+        }
+        return trials | {" and ".join(name for name in rest if rest[name]): best}
 
     def with_stimulus(self, netlist: Netlist, trial: Trial) -> Netlist:
         """Make `run` repeat the runs that were measured, where they are not just the library."""
