@@ -64,6 +64,7 @@ def test_held_out_patterns_are_not_stored(tmp_path):
         DIGITS[:40, :64],
         np.random.default_rng(0).normal(0, 1e6, (6, 12)),
         np.random.default_rng(0).normal(0, 1e-9, (6, 12)),
+        np.load(NETLISTS / "data/camera_crops.npy")[:12],
         [[1, 2]],
         [[0, 0, 0]],
         [[1, 2, 3], [1, 2, 3], [2, 4, 6]],
@@ -263,6 +264,13 @@ def test_test_patterns_that_do_not_fit_are_refused(tmp_path, rows, message):
     netlist = apnn_hw.new(write_rows(tmp_path / "f.csv", flowers(12))).netlist
     with pytest.raises(InputError, match=message):
         apnn_hw.map_patterns(netlist, write_rows(tmp_path / "t.csv", rows))
+
+
+def test_doubtful_labels_are_pointed_out(tmp_path):
+    rows = [*flowers(12), (1, "Rose", 5000, 7)]
+    assert "'Rose' has only one" in apnn_hw.new(write_rows(tmp_path / "f.csv", rows)).notes[1]
+    with pytest.raises(InputError, match="'kind' and 'text' both hold text"):
+        apnn_hw.new(write_rows(tmp_path / "f.csv", [(*row, "text") for row in rows]))
 
 
 def test_a_tie_is_no_class_and_sign_readout_needs_one_positive_output():

@@ -1,5 +1,6 @@
 """A user's patterns before they become neurons: a table, an array or a folder of pictures."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -29,10 +30,10 @@ class RawPatterns:
 
 
 def as_label(cell: Label) -> Label:
-    """A class's name, in which 3.0 is 3."""
-    return (
-        int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
-    )
+    """A class's name, in which 3.0 is 3, and an accent is the same however it is encoded."""
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell)
+    return int(cell) if abs(cell) < 2**53 and cell % 1 == 0 else cell
 
 
 def read_patterns(

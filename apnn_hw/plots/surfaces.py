@@ -15,7 +15,7 @@ from apnn_hw.plots.request import Request
 from apnn_hw.plots.style import COLOURS, as_text, new_figure, styled
 from apnn_hw.studies.plane import Plane, plane_of, responses
 
-__all__ = ["draw_regions", "draw_surface", "label_plane", "regions"]
+__all__ = ["draw_regions", "draw_surface", "label_plane"]
 
 _TITLES = ("ideal", "as built")
 _MOST_CLASSES_NAMED = 20
@@ -77,12 +77,8 @@ def draw_surface(request: Request) -> Figure:
     return figure
 
 
-def draw_regions(request: Request) -> Figure:
-    return regions(request, getattr(request, "threshold", None))
-
-
 @styled
-def regions(request: Request, threshold: float | None = None) -> Figure:
+def draw_regions(request: Request, threshold: float | None = None) -> Figure:
     """A classifier's classes; or where one output passes a threshold, by default its mid-range."""
     netlist, (plane, output) = request.netlist, _subject(request)
     if len(plane.axes) < 2:

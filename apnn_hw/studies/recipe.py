@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -126,7 +127,7 @@ def material(source: Any, recipe: Recipe) -> Material:
         names=names,
         constant=1.0 if constant else None,
         label=label,
-        classes=() if label is None else _classes(raw, label),
+        classes=() if label is None else _classes(raw, label, notes),
         readout="sign" if recipe.architecture == "one-step" else "largest",
         image=image,
     )
@@ -159,6 +160,11 @@ def _label_column(
         column = int((worded & usable).argmax())
         notes.append(f"column {_name(header, column)} holds text, so it is taken as the label")
         return column
+    if len(several := np.flatnonzero(worded & usable)):
+        raise InputError(
+            f"columns {_name(header, several[0])} and {_name(header, several[1])} both hold text; "
+            "choose one with --label, and --ignore the others"
+        )
     last = raw.grid.values[:, -1]
     if np.isin(last, range(_MOST_NUMBERED_CLASSES)).all() and 1 < len(set(last)) <= rows / 10:
         name = _name(header, width - 1)
@@ -170,7 +176,7 @@ def _name(header: tuple[str, ...] | None, column: int) -> str:
     return quoted(header[column] if header else column)
 
 
-def _classes(raw: RawPatterns, column: int) -> tuple[Label, ...]:
+def _classes(raw: RawPatterns, column: int, notes: list[str]) -> tuple[Label, ...]:
     labels = raw.labels(column)
     if None in labels:
         place = raw.grid.place(labels.index(None), column)
@@ -183,6 +189,13 @@ def _classes(raw: RawPatterns, column: int) -> tuple[Label, ...]:
             "so it does not sort patterns into classes; to recall it, clamp the other columns"
         )
     limits.VALUES.check(len(labels) * len(classes))
+    counts = Counter(labels)
+    if (lone := [label for label in classes if counts[label] == 1]) and len(lone) < len(
+        classes
+    ) / 2:
+        notes.append(
+            f"class {quoted(lone[0])} has only one pattern; check that it is no misspelling"
+        )
     return tuple(label for label in classes if label is not None)
 
 

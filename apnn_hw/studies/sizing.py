@@ -1,7 +1,7 @@
 """The hidden neurons and the ridge that let a network store a library."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ _BRISK_RADIUS = 0.99
 _SLOW_RADIUS = 0.999
 _HOPELESS_RADIUS = 0.9999
 _MOST_PADDING = 4096
+_MOST_CHOSEN = 1024
 _FEW_PATTERNS = 32
 _USUAL_NEURONS = 300
 _MASKS_TRIED = 8
@@ -48,7 +49,7 @@ class _Sizer:
         self.material, self.recipe = material, recipe
         self.inputs = material.patterns[:, material.closed[0]]
         self.notes: list[str] = []
-        self.fit = cache(self._fit)
+        self.fit = lru_cache(maxsize=2)(self._fit)
 
     def sizing(self) -> Sizing:
         recipe, layers = self.recipe, self._asked()
@@ -67,7 +68,7 @@ class _Sizer:
             ridge = fit.best_ridge(_BRISK_RADIUS)
             self.notes.append(
                 f"the patterns are too many or too alike for exact recall, so ridge {ridge:g} "
-                "fits them; --ridge sets it"
+                "fits them (--ridge)"
             )
         hidden = list(zip(layers, self._tables(layers), strict=True))
         return Sizing(hidden, ridge or 0.0, fit.radius(ridge or 0.0), self.notes)
@@ -134,16 +135,25 @@ class _Sizer:
         suffice = input_links and self.fit(()).radius() <= _SLOW_RADIUS
         if suffice or not np.ptp(self.inputs, axis=0).any():
             return ()
-        layers: tuple[Hidden, ...] = (
-            Hidden("tanh", min(max(rows, _FEW_PATTERNS), _USUAL_NEURONS)),
+        layer = self._for_exact_recall() or Hidden(
+            "tanh", min(max(rows, _FEW_PATTERNS), _USUAL_NEURONS)
         )
-        # A classifier is judged on new patterns, where ridge does better than exact recall.
-        most_stored = _FEW_PATTERNS if self.material.mapping.classes else 1024
-        if rows <= most_stored and not self.recipe.ridge:
-            padded = self._padded((), _BRISK_RADIUS, min(16 * rows, 1024))
-            layers = padded if self._radius(padded) <= _BRISK_RADIUS else layers
         self.notes.append(
-            f"the clamped columns alone cannot recall the rest, or only slowly, so "
-            f"{layers[0].count} random tanh neurons were added; --hidden chooses others"
+            f"the clamped columns cannot recall the rest well, so {layer.count} random "
+            f"{layer.kind} neurons were added (--hidden)"
         )
-        return layers
+        return (layer,)
+
+    def _for_exact_recall(self) -> Hidden | None:
+        """A long table, or a classifier's, is judged on new patterns, where ridge does better."""
+        rows, columns = self.material.patterns.shape
+        is_memory = rows <= _FEW_PATTERNS or (
+            rows <= 2 * columns and not self.material.mapping.classes
+        )
+        # Hard limiters tell apart patterns that are nearly alike, but do not interpolate.
+        tries = [("tanh", _BRISK_RADIUS), ("sign", _BRISK_RADIUS), ("sign", _SLOW_RADIUS)]
+        for kind, radius in tries if is_memory and not self.recipe.ridge else ():
+            layers = self._padded((Hidden(kind, 1),), radius, min(16 * rows, _MOST_CHOSEN))
+            if self._radius(layers) <= radius:
+                return layers[0]
+        return None
