@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.stats import spearmanr
 
 import apnn_hw
@@ -58,6 +58,8 @@ def drawn(chosen, areas, cells, correlation):
     axes.set(xlabel="area in the cost model (µm²)", ylabel="cells after Yosys")
     axes.set_title(f"{len(chosen)} designs, Spearman correlation {correlation:.2f}")
     for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter("{x:,.0f}")
         axis.set_minor_formatter(NullFormatter())
     axes.legend()
     return figure
@@ -65,11 +67,11 @@ def drawn(chosen, areas, cells, correlation):
 
 def main():
     options = parser(__doc__).parse_args()
-    size = 2 if options.quick else 8
+    size = 2 if options.quick else 6
     chosen = (
         designs((3, 5), (1.0,), (1, None))
         if options.quick
-        else designs((4, 8, 12), (0.25, 0.5, 1.0), (1, 3, None))
+        else designs((5, 7, 10), (0.5, 1.0), (1, 4, None))
     )
     areas, cells = np.array([measured(size, design) for design in chosen]).T
     rows = (
