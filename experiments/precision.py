@@ -51,12 +51,13 @@ def main():
     header = ["workload", "plain bits", "compensated bits", "stored", "noisy", "unseen"]
     print_table(header, weight_rows(["digits"] if options.quick else ["digits", "crops"]))
     print_table(["states", "predicted, LSB", "measured, LSB", "rms error"], dead_band_rows())
+    if options.quick:
+        return
     xor = apnn_hw.load(NETLISTS / "xor.toml")
     found = apnn_hw.precision(xor, threshold=0.75, workers=1)
     apnn_hw.save_figure(pass_map_figure(found.pass_map, xor.name), options.out / "pass_map.png")
-    if not options.quick:
-        digits = apnn_hw.load(NETLISTS / "digits.toml")
-        apnn_hw.plot("bits", digits, options.out / "bits.png", max_error=RECALL_LIMIT)
+    digits = apnn_hw.load(NETLISTS / "digits.toml")
+    apnn_hw.plot("bits", digits, options.out / "bits.png", max_error=RECALL_LIMIT)
 
 
 if __name__ == "__main__":

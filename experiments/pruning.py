@@ -14,6 +14,10 @@ METHODS = {
     "`surgeon`": {},
     "`surgeon --no-fold`": {"fold": False},
 }
+LIMITS = {
+    "`--fan-in 4`": {"fan_in": 4},
+    **{f"`--wire-length {length}`": {"wire_length": length} for length in (5, 3, 1)},
+}
 
 
 def homogeneous(netlist):
@@ -31,6 +35,8 @@ def on_their_pixels(crops):
 
 
 def links_per_neuron(netlist, **options):
+    if "fold" in options and not netlist.circuit.mask("input").any():
+        return "-"
     try:
         report = apnn_hw.prune(netlist, MAX_ERROR, INPUT_NOISE, **options).report
     except apnn_hw.RequirementError:
@@ -45,21 +51,15 @@ def main():
     if not options.quick:
         workloads |= {"crops": crops, "digits, homogeneous": homogeneous(digits)}
     rows = (
-        (
-            label,
-            *(
-                "-" if "fold" in keys and "," in name else links_per_neuron(netlist, **keys)
-                for name, netlist in workloads.items()
-            ),
-        )
+        (label, *(links_per_neuron(netlist, **keys) for netlist in workloads.values()))
         for label, keys in METHODS.items()
     )
     print_table(["method", *workloads], rows)
     if options.quick:
         return
     placed = on_their_pixels(crops)
-    limits = ({"fan_in": 4}, {"wire_length": 5}, {"wire_length": 3}, {"wire_length": 1})
-    print_table(["limit", "crops"], ((keys, links_per_neuron(placed, **keys)) for keys in limits))
+    rows = ((label, links_per_neuron(placed, **keys)) for label, keys in LIMITS.items())
+    print_table(["limit", "crops"], rows)
     apnn_hw.plot("pruning", crops, options.out / "pruning.png")
     local = apnn_hw.prune(placed, MAX_ERROR, INPUT_NOISE, wire_length=5).netlist
     apnn_hw.plot("links", local, options.out / "links.png")

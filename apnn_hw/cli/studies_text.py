@@ -63,7 +63,9 @@ def quantize_text(report: Report) -> str:
         rows.append([f"rms error, {inputs}", *(_error(each[f"{inputs}_error"]) for each in both)])
     rows.append(["links", *(each["links"] for each in both)])
     text = f"{report['netlist']}: {report['bits']}-bit weights\n{table(rows)}"
-    if report["loop_scale"] != 1:
+    if report["kept"] == "plain":
+        text += "\nplain rounding does better on noisy inputs, so it is kept"
+    elif report["loop_scale"] != 1:
         text += f"\nthe loop's weights are scaled by {report['loop_scale']:.4g} to keep it stable"
     return text
 
@@ -73,7 +75,8 @@ def prune_text(report: Report) -> str:
     masks = f", for {report['masks']} clamp masks" * (report["masks"] > 1)
     rows: list[list[Any]] = [["", "before", "after"]]
     for key in ("links", "links_per_neuron", "largest_fan_in", "longest_wire", "sources_used"):
-        rows.append([key.replace("_", " "), report["before"][key], report[key]])
+        label = key.replace("_", " ").replace("fan in", "fan-in")
+        rows.append([label, report["before"][key], report[key]])
     for key in ("recall_error", "noise_gain", "total_error"):
         rows.append([key.replace("_", " "), _error(report["before"][key]), report[key]])
     return (

@@ -20,24 +20,33 @@ __all__ = ["draw_bits", "draw_pass_map", "error_curves", "pass_map_figure"]
 _WIDTHS = range(FEWEST_BITS, 17)
 _CELLS = {"fails": "#E8E8E8", "island: passes, not safe": COLOURS[4], "safe": COLOURS[5]}
 _ROUND_OFF = 1e-12
+_OFF_SCALE = {"unstable": ("x", 1.02), "no error": ("v", 0.02)}
 
 
 def error_curves(
     axes: Axes, curves: Iterable[tuple[str, Sequence[int], Sequence[Errors]]], limit: float
 ) -> None:
-    """Total error on a log scale. Unstable points are crosses in rows above the curves."""
-    rows = 0
+    """Total error on a log scale. Points that it cannot hold are in rows above and below it."""
+    across, rows = axes.get_xaxis_transform(), dict.fromkeys(_OFF_SCALE, 0)
     for label, sizes, errors in curves:
         x, totals = np.array(sizes), np.array([each.total_error for each in errors])
-        stable = np.array([each.stable for each in errors])
-        shown = np.where(stable, np.maximum(totals, _ROUND_OFF), np.nan)
-        (line,) = axes.plot(x, shown, marker="o", markersize=3, label=label)
-        if not stable.all():
-            height, rows = np.full(np.count_nonzero(~stable), 1.02 + 0.035 * rows), rows + 1
-            across = axes.get_xaxis_transform()
-            axes.plot(x[~stable], height, "x", c=line.get_color(), transform=across, clip_on=False)
-    if rows:
-        axes.plot([], [], "x", color=GREY, label="unstable")
+        unstable, exact = np.isinf(totals), totals < _ROUND_OFF
+        (line,) = axes.plot(x, np.where(unstable | exact, np.nan, totals), "o-", ms=3, label=label)
+        for (name, (marker, edge)), off in zip(_OFF_SCALE.items(), (unstable, exact), strict=True):
+            if off.any():
+                heights, rows[name] = np.full(off.sum(), edge + 0.035 * rows[name]), rows[name] + 1
+                axes.plot(
+                    x[off],
+                    heights,
+                    marker,
+                    ms=5,
+                    c=line.get_color(),
+                    transform=across,
+                    clip_on=False,
+                )
+    for name, (marker, _) in _OFF_SCALE.items():
+        if rows[name]:
+            axes.plot([], [], marker, ms=5, color=GREY, label=name)
     if limit > 0:
         axes.axhline(limit, color=GREY, linestyle="--", linewidth=0.8, label=f"limit, {limit:g}")
     axes.set_yscale("log")
@@ -47,14 +56,14 @@ def error_curves(
 def draw_bits(request: Request) -> Figure:
     """Recall error against the weights' width and the states', for each way to round them."""
     netlist, workload = request.netlist, Workload.of(request.netlist, request.stimuli)
-    figure = new_figure(8, 3.6)
+    figure = new_figure(8, 4)
     panels = figure.subplots(1, 2, sharey=True)
     labels = ("weight bits, with float states", "state bits, with 24-bit weights")
     for axes, curves, label in zip(panels, (weight_curves, state_curves), labels, strict=True):
         each = ((name, _WIDTHS, errors) for name, errors in curves(netlist, workload, _WIDTHS))
         error_curves(axes, each, request.max_error)
         axes.set(xlabel=label, xticks=_WIDTHS[::2])
-        axes.legend(loc="lower left")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=3, columnspacing=1)
     panels[0].set_ylabel("rms recall error")
     figure.suptitle(as_text(netlist.name), fontsize=10)
     return figure

@@ -1,9 +1,11 @@
 """The fewest links within an error limit, or the least error within a link budget."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,12 +19,15 @@ from apnn_hw.studies.total_error import Errors, Workload, require_number
 __all__ = ["Design", "Pruned", "fewest_links", "prune", "pruning_curves", "within_budget"]
 
 _CURVE_POINTS = 16
+_SPARE_SOURCES = (1, 1.05, 1.15, 1.3)
 
 
 @dataclass(frozen=True)
 class Design:
     netlist: Netlist
     errors: Errors
+    size: int = 0
+    """What `Pruner.at` was given."""
 
     @property
     def links(self) -> int:
@@ -36,9 +41,9 @@ class Pruned:
     """What `apnn-hw prune --json` prints."""
 
 
-def _design(pruner: Pruner, size: int) -> Design:
+def _design(pruner: Pruner, size: int, give_up_above: float = math.inf) -> Design:
     netlist = pruner.at(size)
-    return Design(netlist, pruner.workload.measure(netlist))
+    return Design(netlist, pruner.workload.measure(netlist, give_up_above=give_up_above), size)
 
 
 def _first(low: int, high: int, passes: Callable[[int], bool], resolution: float = 0) -> int:
@@ -54,35 +59,45 @@ def _ladder(fewest: int, most: int, steps: int) -> list[int]:
     return sorted({min(round(size), most) for size in sizes.tolist()})
 
 
-def _rounded_up(errors: Errors) -> float:
+def _error_of(design: Design) -> float:
+    return design.errors.total_error_bound
+
+
+def _links_of(design: Design) -> int:
+    return design.links
+
+
+def _rounded_up(design: Design) -> float:
     """So that asking for the figure in a message succeeds."""
-    return float(f"{errors.total_error_bound * 1.001:.4g}")
+    return float(f"{_error_of(design) * 1.001:.4g}")
 
 
 def fewest_links(pruner: Pruner, max_error: float) -> Design:
     """The smallest design found whose total error stays within the limit on fresh noise."""
-    measured: dict[int, Errors] = {}
+    passed: list[Design] = []
 
     def passes(size: int) -> bool:
-        measured[size] = _design(pruner, size).errors
-        return measured[size].total_error_bound <= max_error
+        design = _design(pruner, size, max_error)
+        if met := design.errors.total_error_bound <= max_error:
+            passed[:] = [design]
+        return met
 
     # From below, since small circuits are quick to try, and larger ones are not always stable.
-    failed, fewest = -1, max(pruner.most // 256, 1)
-    for size in _ladder(fewest, pruner.most, (pruner.most // fewest).bit_length() + 1):
+    fewest = max(pruner.most // 256, 1)
+    sizes = _ladder(fewest, pruner.most, (pruner.most // fewest).bit_length() + 1)
+    for failed, size in pairwise([-1, *sizes]):
         if passes(size):
-            size = _first(failed, size, passes, resolution=1 / 500)
-            return Design(pruner.at(size), measured[size])
-        failed = size
-    size = min(measured, key=lambda size: measured[size].total_error_bound)
-    if not measured[size].stable:
+            _first(failed, size, passes, resolution=1 / 500)
+            return passed[0]
+    best = min((_design(pruner, size) for size in sizes), key=_error_of)
+    if not best.errors.stable:
         raise RequirementError(
             "no pruned circuit is stable; fold it, relax the limits, or check it with `analyze`"
         )
     raise RequirementError(
         f"no circuit that '{pruner.method}' finds has a total error of {max_error:g} at input "
-        f"noise {pruner.workload.input_noise:g}; it can meet {_rounded_up(measured[size]):g}, with "
-        f"{count_links(pruner.at(size).circuit):,} links"
+        f"noise {pruner.workload.input_noise:g}; it can meet {_rounded_up(best):g}, with "
+        f"{best.links:,} links"
     )
 
 
@@ -105,6 +120,19 @@ def within_budget(pruner: Pruner, links: int) -> Design:
     if not design.errors.stable:
         raise RequirementError("no pruned circuit is stable: the unity links make a loop")
     return design
+
+
+def _best(
+    pruner: Pruner, search: Callable[[Pruner], Design], cost: Callable[[Design], float]
+) -> Design:
+    """A hidden neuron's own links go only with it, so the surgeon also tries with fewer of them."""
+    designs = [search(pruner)]
+    if pruner.method == "surgeon" and pruner.has_hidden_weights:
+        with suppress(RequirementError):
+            fewest = search(pruner.variant("neurons")).size
+            for sources in sorted({round(fewest * spare) for spare in _SPARE_SOURCES}):
+                designs.append(search(pruner.variant("surgeon", sources)))
+    return min(designs, key=cost)
 
 
 def pruning_curves(
@@ -154,21 +182,22 @@ def prune(
     before = Design(netlist, workload.measure(netlist))
     pruner_for = partial(Pruner, netlist, workload, method, fan_in=fan_in, wire_length=wire_length)
     pruner = pruner_for(fold=fold)
+    budget = partial(within_budget, links=netlist.circuit.size**2 if links is None else int(links))
     if max_error is None:
-        design = within_budget(pruner, netlist.circuit.size**2 if links is None else int(links))
+        design = _best(pruner, budget, _error_of)
     else:
-        design = fewest_links(pruner, max_error)
-        if fold is None and design.links > before.links:
+        fewest = partial(fewest_links, max_error=max_error)
+        design = _best(pruner, fewest, _links_of)
+        if fold is None and pruner.folds and design.links > before.links:
             # Folding has filled in a sparse loop, or a chain with a narrow middle.
             with suppress(RequirementError):
-                other = fewest_links(unfolded := pruner_for(fold=False), max_error)
+                other = _best(unfolded := pruner_for(fold=False), fewest, _links_of)
                 if other.links < design.links:
                     pruner, design = unfolded, other
         if links is not None and design.links > links:
-            least = within_budget(pruner, int(links)).errors
             raise RequirementError(
                 f"a total error of {max_error:g} needs {design.links:,} links; with {links:,} it "
-                f"can meet {_rounded_up(least):g}"
+                f"can meet {_rounded_up(_best(pruner, budget, _error_of)):g}"
             )
     report = {
         "netlist": netlist.name,

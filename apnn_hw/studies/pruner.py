@@ -1,6 +1,7 @@
 """From a netlist and a number of weights to a pruned netlist, by each method."""
 
 import math
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.errors import InputError, choose, located
 from apnn_hw.netlist import Netlist
+from apnn_hw.studies.linear import linear_part
 from apnn_hw.studies.rewiring import (
     Changes,
     edited,
@@ -20,6 +22,7 @@ from apnn_hw.studies.rewiring import (
 )
 from apnn_hw.studies.total_error import Workload, require_number
 from apnn_hw.theory.pruning import Fit, Surgeon, largest, safe_relaxation, source_order
+from apnn_hw.theory.spectra import is_stable
 
 __all__ = ["METHODS", "Pruner"]
 
@@ -161,6 +164,19 @@ class Pruner:
         own = np.count_nonzero(self._weights * ~self._unity, axis=1) * self._circuit.mask("hidden")
         return source_order(self._fit, self._allowed.sum(axis=0) + own[self._columns])
 
+    @property
+    def has_hidden_weights(self) -> bool:
+        return any(layer.kind == "hidden" for layer, _ in multiplied_blocks(self._circuit))
+
+    def variant(self, method: str, sources: int | None = None) -> "Pruner":
+        """Another method, with only the hidden neurons that are among the best `sources`."""
+        dropped = self._source_order[len(self._columns) if sources is None else sources :]
+        other = copy(self)
+        vars(other).pop("_surgeon", None)
+        other.method, other._allowed = method, self._allowed.copy()
+        other._allowed[:, dropped[self._circuit.mask("hidden")[self._columns[dropped]]]] = False
+        return other
+
     def _kept(self, size: int) -> Bools:
         if self.method == "surgeon":
             return self._surgeon.kept(size)
@@ -193,7 +209,10 @@ class Pruner:
             netlist = self._written(
                 weights * thetas[:, None] + np.diag(1 - thetas), self._bias * thetas
             )
-            if math.isfinite(self.workload.forgetting_ps(netlist)):
+            loops = (linear_part(netlist.circuit, mask) for mask in self.workload.masks)
+            if math.isfinite(self.workload.forgetting_ps(netlist)) or not all(
+                is_stable(loop.radius) for loop in loops
+            ):
                 break
         return netlist
 
@@ -217,13 +236,13 @@ class Pruner:
         for layer, block in multiplied_blocks(circuit):
             values = weights[layer.span, circuit[block.source].span]
             ends = zip(block.formats, values.min(axis=1), values.max(axis=1), strict=True)
-            if (
-                any(not f.lowest <= low <= high <= f.highest for f, low, high in ends)
-                and values.any()
+            if not values.any() or all(
+                f.lowest <= low and high <= f.highest for f, low, high in ends
             ):
-                words = [f"s{format.bits}" for format in block.formats]
-                is_list = len(set(block.formats)) > 1
-                changes[layer.name, "from", block.source, "weight_format"] = (
-                    words if is_list else words[0]
-                )
+                continue
+            written = self.netlist.spec.layers[layer.name].links[block.source].weight_format
+            words = [f"s{format.bits}" for format in block.formats]
+            automatic = words[0] if isinstance(written, str) else words
+            if str(automatic) != str(written):
+                changes[layer.name, "from", block.source, "weight_format"] = automatic
         return changes

@@ -167,9 +167,16 @@ def quantize(
             "links": count_links(rounded.circuit),
         }
 
+    plain = plainly_rounded(netlist, bits)
+    found = {"compensated": errors(best), "plain": errors(plain)}
+    # Compensation keeps each sum as it was, which a `sign` neuron, say, has no need of.
+    kept = min(found, key=lambda way: found[way]["noisy_error"])
+    if kept == "plain":
+        circuit = plain.design.circuit
+        weights = circuit.weight_matrix().toarray()
+        best = edited(plain, weight_changes(plain, weights, list(circuit)))
     report = {"netlist": netlist.name, "bits": bits, "input_noise": input_noise}
-    report |= {"loop_scale": loop_scale, "compensated": errors(best)}
-    return Quantized(best, report | {"plain": errors(plainly_rounded(netlist, bits))})
+    return Quantized(best, report | {"kept": kept, "loop_scale": loop_scale} | found)
 
 
 def _shuffled(workload: Workload) -> Floats:

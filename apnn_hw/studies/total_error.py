@@ -156,8 +156,13 @@ class Workload:
         found = probe(circuit, slopes(circuit, self.targets[:1])[0], self.masks)
         return float(np.where(found.fate == Fate.STABLE, found.forgetting_ps, np.inf).max())
 
-    def measure(self, netlist: Netlist, clean: Result | None = None) -> Errors:
-        """Check the closed loop, and simulate the noisy runs, and the clean ones unless given."""
+    def measure(
+        self, netlist: Netlist, clean: Result | None = None, *, give_up_above: float = math.inf
+    ) -> Errors:
+        """Check the closed loop, and simulate the noisy runs, and the clean ones unless given.
+
+        If the recall error alone is past `give_up_above`, it stands for the total.
+        """
         forgetting_ps = self.forgetting_ps(netlist)
         if math.isinf(forgetting_ps):
             return Errors()
@@ -165,10 +170,11 @@ class Workload:
         if (clean.outcome == "diverged").any():
             return Errors()
         recall = self.rms_error(clean.states)
-        if not self.input_noise:
+        if not self.input_noise or recall > give_up_above:
             return Errors(True, recall, math.nan, recall, recall)
         settled_ps = clean.end_ps.max(initial=0, where=clean.outcome == "settled")
-        until_ps = min(int(max(settled_ps, 2 * forgetting_ps)), limits.TIME_PS.most)
+        arrival_ps = clean.circuit.quiet_ps * len(clean.circuit.layers)
+        until_ps = min(int(max(settled_ps, arrival_ps + forgetting_ps)), limits.TIME_PS.most)
         squares = self.squared_errors(self.run(netlist, self._noisy_clamps, until_ps).states)
         mean, pairs = float(squares.mean()), len(squares) // 2
         spread = math.sqrt(squares.var(axis=0).mean() * pairs / (pairs - 1) / _NOISY_RUNS)

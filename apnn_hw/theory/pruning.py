@@ -3,6 +3,7 @@
 Arrays of links have a row for each receiver and a column for each source.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -190,6 +191,10 @@ class _Moves:
     def update(self, kept: Bools, changed: Bools) -> None:
         hessian, counts = self.fit.hessian, kept.sum(axis=1)
         self.add_saves[changed], self.drop_costs[changed], self.swap_saves[changed] = 0, np.inf, 0
+        empty = np.flatnonzero(changed & (counts == 0) & (self.fan_in > 0))
+        if len(empty):
+            adds = self.fit.products[empty] ** 2 / np.diag(hessian) * self.allowed[empty]
+            self.add_saves[empty], self.added[empty] = adds.max(axis=1), adds.argmax(axis=1)
         small = changed & (counts <= _MOST_EXCHANGED_FAN_IN)
         for rows, sources in by_fan_in(kept & small[:, None], len(hessian)):
             batch = np.arange(len(rows))
@@ -219,11 +224,14 @@ class _Moves:
         """Make the moves that pay, one at most for each receiver, and say who moved."""
         moved = self.swap_saves > 0
         kept[moved, self.swapped_out[moved]], kept[moved, self.swapped_in[moved]] = False, True
-        takers, givers = np.argsort(-self.add_saves), np.argsort(self.drop_costs)
-        for taker, giver in zip(takers[~moved[takers]], givers[~moved[givers]], strict=True):
-            if self.add_saves[taker] <= self.drop_costs[giver] * (1 + 1e-6):
-                break
-            if taker != giver and not (moved[taker] or moved[giver]):
+        givers = deque(giver for giver in np.argsort(self.drop_costs) if not moved[giver])
+        for taker in np.argsort(-self.add_saves):
+            while givers and moved[givers[0]]:
+                givers.popleft()
+            giver = next((g for g in givers if g != taker and not moved[g]), None)
+            if giver is None or moved[taker]:
+                continue
+            if self.add_saves[taker] > self.drop_costs[giver] * (1 + 1e-6):
                 kept[taker, self.added[taker]], kept[giver, self.dropped[giver]] = True, False
                 moved[[taker, giver]] = True
         return moved

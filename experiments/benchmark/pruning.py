@@ -5,32 +5,44 @@ import time
 import numpy as np
 
 import apnn_hw
-from experiments.benchmark.harness import UNTIL, Comparison, network, ours, require
+from experiments.benchmark.harness import EDGES, UNTIL, Comparison, network, ours, require
 from experiments.common import NETLISTS
 
-SIZE, RUNS, SHARE = 512, 256, 0.02
+SHARE, RUNS = 0.02, 256
 
 
-def pruned_against_dense():
-    """Both keep their loop, and neither comes to rest within the edges that are timed."""
-    dense, stimuli = network(SIZE, RUNS, state_format="s16", weight_format="s12")
-    weights = dense.circuit.weight_matrix()[SIZE:].toarray()
-    random = np.random.default_rng(0)
-    kept = weights * (random.random(weights.shape) < SHARE - 1 / (2 * SIZE))
-    # Pruning this random library would leave a quick loop, which stops early and so flatters us.
-    np.fill_diagonal(kept[:, SIZE:], 0)
-    loop = kept[:, SIZE:] / 16 + 0.97 * np.eye(SIZE)
-    pruned = dense.set({"layers.y.from.x.weights": kept[:, :SIZE], "layers.y.from.y.weights": loop})
+def _comparison(work, dense, pruned, stimuli):
     require(pruned.circuit.links <= 1.02 * SHARE * dense.circuit.links, "the share of links")
-    for netlist in (dense, pruned):
-        outcomes = apnn_hw.simulate(netlist, stimuli, until=UNTIL).outcome
-        require((outcomes == "timeout").all(), "a run came to rest early")
-    dense_s, _ = ours(dense, stimuli)
-    pruned_s, states = ours(pruned, stimuli)
+    (dense_s, _), (pruned_s, states) = ours(dense, stimuli), ours(pruned, stimuli)
     model = apnn_hw.simulate(pruned, stimuli[:1], until=UNTIL, engine="simpy").state["y"]
     require(np.array_equal(states[:1], model), "the compiled engine and SimPy")
-    work = f"pruned to {SHARE:.0%} of its links: {SIZE} + {SIZE} PEs, {RUNS} runs × 64 edges"
-    yield Comparison(work, "the dense circuit", dense_s, pruned_s, 5)
+    work = f"{work}, {len(stimuli):,} runs × {EDGES} edges"
+    return Comparison(work, "the dense circuit", dense_s, pruned_s, 5)
+
+
+def pruned_crops():
+    """What `prune` gives by default: a folded circuit, which comes to rest after one edge."""
+    dense = apnn_hw.load(NETLISTS / "crops.toml")
+    pruned = apnn_hw.prune(dense, links=int(SHARE * dense.circuit.links)).netlist
+    stored = np.resize(dense.patterns[:, : dense.circuit["x"].size], (4 * RUNS, 288))
+    stimuli = stored + np.random.default_rng(0).normal(0, 0.01, stored.shape)
+    yield _comparison(f"crops, pruned to {SHARE:.0%} of its links", dense, pruned, stimuli)
+
+
+def sparse_loops():
+    """The hardest case: the loop is kept, and is so slow that no run comes to rest early."""
+    for work, size, runs, timing in (
+        ("one clock", 512, RUNS, {}),
+        ("a delay for each link", 256, 16, {"delay": {"uniform": ["0ns", "5ns"]}}),
+    ):
+        dense, stimuli = network(size, runs, state_format="s16", weight_format="s12", **timing)
+        weights = dense.circuit.weight_matrix()[size:].toarray()
+        weights *= np.random.default_rng(0).random(weights.shape) < SHARE - 1 / (2 * size)
+        loop = weights[:, size:] / 16
+        np.fill_diagonal(loop, 0.97)
+        blocks = {"layers.y.from.x.weights": weights[:, :size], "layers.y.from.y.weights": loop}
+        work = f"a slow loop with {SHARE:.0%} of its links, {size} + {size} PEs, {work}"
+        yield _comparison(work, dense, dense.set(blocks), stimuli)
 
 
 def prune_crops():
@@ -41,5 +53,5 @@ def prune_crops():
     yield "prune crops to a total error of 0.02", seconds, 30
 
 
-COMPARISONS = [pruned_against_dense]
+COMPARISONS = [pruned_crops, sparse_loops]
 BUDGETS = [prune_crops]
