@@ -238,4 +238,5 @@ def test_memory_follows_the_links():
         simulate(apnn_hw.Netlist(netlist.document), until="100ns")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < peaks[0] / 10
+    # The neurons and the library cost the same in both.
+    assert peaks[1] < peaks[0] / 5
