@@ -116,7 +116,8 @@ class Inventory:
             products += links
             widest_weight = np.maximum(widest_weight, (links > 0) * bits)
             parallel = links * ~is_serial
-            wired = parallel * (1 if self._is_float(layer) else table["wired_multiplier_share"])
+            share = 1.0 if self._is_float(layer) else table["wired_multiplier_share"]
+            wired = np.asarray(parallel * share, float)
             self._add_operators(layer, "multiply", np.sqrt(bits * source_bits), wired, parallel)
             # A parallel PE's weights and sources are wired in; a serial one must fetch them.
             index_bits = (

@@ -1,6 +1,6 @@
 """One clock: against Verilator on the exported RTL.
 
-The peer is built for this CPU with the optimisations that Verilator's manual recommends, and runs
+The peer is built for this CPU with Verilator's and the compiler's optimisations on, and runs
 on one thread, with no trace and no checks. Only its loop over the runs is timed, by itself.
 """
 
