@@ -142,6 +142,7 @@ def test_a_file_replaces_the_table(tmp_path):
         ("cell_um2 = { valu = 1 }", "did you mean 'value'"),
         ("add_8_pj = 5", "would not grow with width"),
         ("add_8_pj = ", "not valid TOML"),
+        ("", "no keys"),
     ],
 )
 def test_a_bad_table_is_refused(text, message, tmp_path):

@@ -48,6 +48,8 @@ def load_technology(technology: TechnologyLike = None) -> Technology:
     path = Path(technology)
     document = read_document(path)
     with located(path):
+        if not document:
+            raise InputError(f"there are no keys in it; start from a copy of {DEFAULT_TECHNOLOGY}")
         return _replaced(document, path.name)
 
 
