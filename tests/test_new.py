@@ -266,6 +266,14 @@ def test_test_patterns_that_do_not_fit_are_refused(tmp_path, rows, message):
         apnn_hw.map_patterns(netlist, write_rows(tmp_path / "t.csv", rows))
 
 
+def test_held_out_labels_survive_the_test_file(tmp_path):
+    rows = [(row % 3, row % 2, ("+", "-", "=x")[row % 3]) for row in range(12)]
+    table = write_rows(tmp_path / "f.csv", [("a", "b", "class"), *rows])
+    draft = apnn_hw.new(table, tmp_path / "n.toml", hold_out=6)
+    unseen = apnn_hw.map_patterns(draft.netlist, draft.test_file).patterns
+    assert (unseen[:, 3:].argmax(axis=1) == unseen[:, 1]).all()
+
+
 def test_doubtful_labels_are_pointed_out(tmp_path):
     rows = [*flowers(12), (1, "Rose", 5000, 7)]
     assert "'Rose' has only one" in apnn_hw.new(write_rows(tmp_path / "f.csv", rows)).notes[1]

@@ -10,6 +10,8 @@ import numpy as np
 
 from apnn_hw.arrays import Floats, Ints
 from apnn_hw.errors import InputError, located, quoted, suggestion
+from apnn_hw.files import csv_text
+from apnn_hw.files.cells import number
 from apnn_hw.files.patterns import Label, RawPatterns, as_label
 from apnn_hw.netlist.netlist import Netlist
 from apnn_hw.netlist.values import Reader
@@ -22,6 +24,11 @@ NO_CLASS = -1
 def _class_outputs(classes: int) -> int:
     """Two classes share one bipolar output, which is +1 for the second. More have one each."""
     return 1 if classes == 2 else classes
+
+
+def _via_csv(name: str) -> str:
+    value = number(name)
+    return csv_text(name) if value is None else str(as_label(value))
 
 
 def columns_in_order(count: int, label: int | None) -> Ints:
@@ -97,7 +104,9 @@ class ColumnMap:
         return places
 
     def _bipolar(self, raw: RawPatterns, column: int) -> Floats:
-        number_of = {str(label): number for number, label in enumerate(self.classes)}
+        names = list(map(str, self.classes))
+        # A class such as + or 007 comes back from a CSV file in another spelling.
+        number_of = {spelt(name): n for spelt in (_via_csv, str) for n, name in enumerate(names)}
         labels = raw.labels(column)
         outputs = np.full((len(labels), len(self.classes)), -1.0)
         for row, label in enumerate(labels):
@@ -108,7 +117,7 @@ class ColumnMap:
             else:
                 raise InputError(
                     f"{raw.grid.place(row, column)}: the netlist has no class {quoted(label)}; "
-                    f"{suggestion(label, number_of)}"
+                    f"{suggestion(label, names)}"
                 )
         return outputs[:, -_class_outputs(len(self.classes)) :]
 

@@ -98,14 +98,18 @@ def _precision(netlist: Netlist, report: Report) -> Iterator[str]:
 
 
 def _folding(netlist: Netlist, report: Report) -> Iterator[str]:
-    if folded := report["folded"]:
-        (name, *others), how = [n for group in netlist.trained for n in group.layers] or [""], ""
-        if name and not others and not netlist.trained[0].is_homogeneous:
-            how = f": --set {dotted(('layers', name, 'from', name))}=none"
-            how += f" --set {dotted(('layers', name, 'relaxation'))}=none" * (
-                netlist.circuit[name].relaxation != 1
-            )
-        yield (
-            f"If the same neurons are always clamped, a folded circuit needs one step and "
-            f"{folded['links']:,} links, and cannot be unstable{how or '.'}"
+    if not (folded := report["folded"]):
+        return
+    words = (
+        "If the same neurons are always clamped, a folded circuit needs one step and "
+        f"{folded['links']:,} links, and cannot be unstable"
+    )
+    name, *others = (layer.name for layer in netlist.circuit if layer.kind == "floating")
+    sources = netlist.spec.layers[name].projection_sources
+    if others or name not in sources or len(sources) == 1:
+        yield f"{words}."
+    else:
+        keys = [("from", name)] + [("relaxation",)] * (
+            "relaxation" in netlist.document["layers"][name]
         )
+        yield f"{words}: " + " ".join(f"--set {dotted(('layers', name, *k))}=none" for k in keys)

@@ -110,7 +110,7 @@ def material(source: Any, recipe: Recipe) -> Material:
     # A layered network lists its inputs first. A homogeneous one keeps the table's order.
     homogeneous = recipe.architecture == "homogeneous"
     neurons = np.argsort(~masks[0] & (not homogeneous), kind="stable")
-    image = raw.image or image
+    image = image or raw.image
     if image and math.prod(image) > width - (label is not None):
         raise InputError(f"image: it has more pixels than the table's {width} columns; correct it")
     with located("scale"):
