@@ -22,7 +22,7 @@ def example(name, *sets):
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_each_example_is_commented_and_runs_alike_on_both_engines(path):
     netlist = apnn_hw.load(path)
-    stimuli = apnn_hw.simulate(netlist, until="1ns").stimuli[:1]
+    stimuli = apnn_hw.simulate(netlist, until="1ns").stimuli[1:2]
     until = "35ns" if netlist.circuit.links < 10_000 else "12ns"
     compiled, simpy = (
         apnn_hw.simulate(netlist, stimuli, until=until, engine=engine).states
