@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from apnn_hw.netlist import Netlist as Netlist
     from apnn_hw.netlist import load as load
     from apnn_hw.plots.demo import demo as demo
+    from apnn_hw.plots.front import plot_front as plot_front
     from apnn_hw.plots.kinds import plot as plot
+    from apnn_hw.plots.report import write_report as write_report
     from apnn_hw.plots.style import save_figure as save_figure
     from apnn_hw.plots.sweep import plot_sweep as plot_sweep
     from apnn_hw.studies.analysis import analyze as analyze
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from apnn_hw.studies.clockings import compare_clockings as compare_clockings
     from apnn_hw.studies.cost import costs as costs
     from apnn_hw.studies.cost_technology import load_technology as load_technology
+    from apnn_hw.studies.explore import explore as explore
     from apnn_hw.studies.learning import learn as learn
     from apnn_hw.studies.precision import precision as precision
     from apnn_hw.studies.prune import prune as prune
@@ -59,6 +62,7 @@ _HOMES = {
     "costs": "studies.cost",
     "demo": "plots.demo",
     "error_budget": "studies.chip_budget",
+    "explore": "studies.explore",
     "export_spice": "export.spice",
     "export_verilog": "export.verilog",
     "learn": "studies.learning",
@@ -67,6 +71,7 @@ _HOMES = {
     "map_patterns": "studies.scoring",
     "new": "studies.building",
     "plot": "plots.kinds",
+    "plot_front": "plots.front",
     "plot_sweep": "plots.sweep",
     "precision": "studies.precision",
     "prune": "studies.prune",
@@ -79,6 +84,7 @@ _HOMES = {
     "timing_verdict": "studies.verdict",
     "total_error": "studies.total_error",
     "write_failure": "studies.verdict",
+    "write_report": "plots.report",
     "write_states": "export.tables",
     "write_trace": "export.tables",
 }
