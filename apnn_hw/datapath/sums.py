@@ -77,39 +77,74 @@ def _accumulate(dp: Datapath, bank: Record, start: Any, out: Any, hoisting: bool
         convert_ports(dp, bank)
         values, rows = dp.converted, dp.in_order
     if bank.dense:
-        first = bank.first_segment if hoisting else bank.live_segment
-        stop = bank.live_segment if hoisting else bank.end_segment
-        started = 0  # A bit for each channel whose sums have moved from `start` to `out`.
-        for index in range(first, stop):
-            segment = dp.segments[index]
-            before = out if started >> segment.channel & 1 else start
-            _add_segment(dp, bank, segment, before, out, values, rows)
-            started |= 3 if segment.has_doubles and segment.codes_per_word else 1 << segment.channel
+        _accumulate_dense(dp, bank, start, out, hoisting, values, rows)
+    elif layer.accumulator == Accumulator.EXACT and bank.size > 1 and not layer.read_noise:
+        # The CPU overlaps the short sums of neighbouring PEs, if little stands between them.
         for channel in range(layer.channels):
-            for pe in range(0 if started >> channel & 1 else bank.rows):
-                out[channel * bank.rows + pe] = start[channel * bank.rows + pe]
-        return
-    for pe in range(bank.size):
-        record = dp.pes[bank.first_pe + pe]
-        first = 0 if hoisting else record.hoisted_links
-        stop = record.hoisted_links if hoisting else record.links
-        links = (values, rows, tail(dp.link_ports, record.first_link), first, stop)
-        if layer.accumulator == Accumulator.EXACT:
-            for channel in range(layer.channels):
-                weights = tail(dp.weights, record.first_weight + channel * layer.channel_stride)
-                row = channel * bank.rows + pe
-                if layer.any_order:
-                    out[row] = _sum_in_any_order(dp, start[row], weights, links)
-                else:
-                    squared = layer.read_noise and channel == 1
-                    out[row] = _sum_in_order(start[row], weights, links, squared)
-        elif layer.accumulator == Accumulator.NARROW:
-            total, overflows = _narrow_sum(dp, layer, record, start[pe], links)
-            out[pe], out[bank.rows + pe] = total, start[bank.rows + pe] + overflows
-        elif layer.accumulator == Accumulator.NARROW_IN_TWO_PARTS:
-            narrow_sum_in_two_parts(dp, bank, pe, start, out, links)
-        else:
-            multiply_ports(dp, bank, pe, links)
+            weights, first_row = (
+                tail(dp.weights, channel * layer.channel_stride),
+                channel * bank.rows,
+            )
+            before, after, pes = (
+                tail(start, first_row),
+                tail(out, first_row),
+                tail(dp.pes, bank.first_pe),
+            )
+            for pe in range(bank.size):
+                links = _links_of(dp, pes[pe], hoisting, values, rows)
+                after[pe] = _sum_in_order(
+                    before[pe], tail(weights, pes[pe].first_weight), links, False
+                )
+    else:
+        for pe in range(bank.size):
+            links = _links_of(dp, dp.pes[bank.first_pe + pe], hoisting, values, rows)
+            _accumulate_one(dp, bank, pe, start, out, links)
+
+
+@inlined
+def _links_of(dp: Datapath, pe: Record, hoisting: bool, values: Any, rows: Any) -> Any:
+    """Link k, from `first` up to `stop`, reads values[rows[ports[k]]]."""
+    first = 0 if hoisting else pe.hoisted_links
+    stop = pe.hoisted_links if hoisting else pe.links
+    return values, rows, tail(dp.link_ports, pe.first_link), first, stop
+
+
+@inlined
+def _accumulate_dense(
+    dp: Datapath, bank: Record, start: Any, out: Any, hoisting: bool, values: Any, rows: Any
+) -> None:
+    first = bank.first_segment if hoisting else bank.live_segment
+    stop = bank.live_segment if hoisting else bank.end_segment
+    started = 0  # A bit for each channel whose sums have moved from `start` to `out`.
+    for index in range(first, stop):
+        segment = dp.segments[index]
+        before = out if started >> segment.channel & 1 else start
+        _add_segment(dp, bank, segment, before, out, values, rows)
+        started |= 3 if segment.has_doubles and segment.codes_per_word else 1 << segment.channel
+    for channel in range(dp.layers[bank.layer].channels):
+        for pe in range(0 if started >> channel & 1 else bank.rows):
+            out[channel * bank.rows + pe] = start[channel * bank.rows + pe]
+
+
+@inlined
+def _accumulate_one(dp: Datapath, bank: Record, pe: int, start: Any, out: Any, links: Any) -> None:
+    layer, record = dp.layers[bank.layer], dp.pes[bank.first_pe + pe]
+    if layer.accumulator == Accumulator.EXACT:
+        for channel in range(layer.channels):
+            weights = tail(dp.weights, record.first_weight + channel * layer.channel_stride)
+            row = channel * bank.rows + pe
+            if layer.any_order:
+                out[row] = _sum_in_any_order(dp, start[row], weights, links)
+            else:
+                squared = layer.read_noise and channel == 1
+                out[row] = _sum_in_order(start[row], weights, links, squared)
+    elif layer.accumulator == Accumulator.NARROW:
+        total, overflows = _narrow_sum(dp, layer, record, start[pe], links)
+        out[pe], out[bank.rows + pe] = total, start[bank.rows + pe] + overflows
+    elif layer.accumulator == Accumulator.NARROW_IN_TWO_PARTS:
+        narrow_sum_in_two_parts(dp, bank, pe, start, out, links)
+    else:
+        multiply_ports(dp, bank, pe, links)
 
 
 @inlined
