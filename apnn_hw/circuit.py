@@ -292,6 +292,15 @@ class Circuit:
             chosen[layer.span] = layer.kind != "floating" and fed
         return chosen
 
+    def sums(self, layer: Layer, states: Floats) -> Floats:
+        """A layer's sums for each row of register values, in double precision."""
+        return np.asarray(states @ self.weight_matrix()[layer.span].T + layer.bias)
+
+    @cached_property
+    def looped_layers(self) -> tuple[Layer, ...]:
+        """The layers that are not `feed_forward`."""
+        return tuple(layer for layer in self if not self.feed_forward[layer.start])
+
     @cached_property
     def firing_layers(self) -> tuple[Layer, ...]:
         return tuple(layer for layer in self if layer.kind != "input" or layer.fires_while_clamped)

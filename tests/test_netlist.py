@@ -207,7 +207,7 @@ def test_arrays_may_be_files(tmp_path):
     layer = apnn_hw.load(tmp_path / "n.toml").circuit["y"]
     assert_array_equal(layer.blocks[0].dense(), weights)
     assert (layer.blocks[0].delay_ps.tolist(), layer.bias.tolist()) == ([1000, 5000, 0], [7, 8])
-    with pytest.raises(InputError, match=r"layers\.y\.period: 7.* has no unit"):
+    with pytest.raises(InputError, match=r"y\.period: .*bare\.csv, line 1, .*7.* has no unit"):
         apnn_hw.load(tmp_path / "n.toml", ["layers.y.period=bare.csv"])
     timed = apnn_hw.load(tmp_path / "n.toml", ["layers.y.period=bare.csv", "time_unit=ns"])
     assert timed.circuit["y"].timing.period_ps.tolist() == [7000, 8000]
@@ -245,3 +245,23 @@ def test_the_digest_follows_the_content_of_files(tmp_path):
         np.save(tmp_path / "p.npy", [[0, 1, value]])
         digests.append(apnn_hw.load(XOR, {"library.patterns": tmp_path / "p.npy"}).digest)
     assert digests[0] == digests[1] != digests[2]
+
+
+def test_a_hidden_layer_behind_the_outputs_adds_no_clamped_rank(patterns):
+    echo = {"kind": "hidden", "size": 7, "from": {"y": {"weights": np.eye(7)}}}
+    netlist = layered(patterns, 2).set({"layers.h": echo, "layers.y.from.h.weights": "projection"})
+    with pytest.raises(InputError, match="rank 2, but rank 3"):
+        apnn_hw.simulate(netlist)
+
+
+@pytest.mark.parametrize(
+    ("override", "note"),
+    [
+        ("layers.y.state_format=s8f8", "2 library values saturate in s8f8"),
+        ("layers.h.state_format=s4f-4", "no longer tell the patterns apart"),
+        ("layers.h.period=5ns", "layers.h.period: this has no effect here"),
+        ("layers.h.from.x.weight_format=s4", "weight_format: this has no effect here"),
+    ],
+)
+def test_what_would_go_unnoticed_is_noted(override, note, cli):
+    assert note in cli("run", XOR, "--set", override)

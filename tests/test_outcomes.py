@@ -130,6 +130,8 @@ def test_a_stimulus_file_may_have_times(tmp_path):
     [
         ("1,\n,2\n", r"line 2, column 1: x\[0\] is an input"),
         ("1,2,3\n", "columns"),
+        ("y[0]\n1\n", r"x\[0\] is an input, and has no column"),
+        ("x[0],note\n1,2\n", "'note' is not an input or floating neuron"),
         ("time,x\n5ns,1\n", "line 2, column 1: '5ns' is out of order"),
         ("time,x\n0,1\n5,1\n", "line 3, column 1: 5.* has no unit"),
     ],
@@ -171,3 +173,52 @@ def test_a_time_of_billions_of_periods_is_not_waited_for(key):
     netlist = loop(0.5, overrides=FIXED).set({"layers.z": slow, f"layers.z.{key}": "900s"})
     result = run(netlist, until="100ns")
     assert (result.outcome[0], result.state["z"][0, 0]) == ("timeout", 0)
+
+
+NOISE = {"read_noise": 1e-4}
+
+
+@pytest.mark.parametrize(
+    "netlist",
+    [
+        loop(0.5, overrides={"layers.y.from.x.delay": "5us"}, analog=NOISE),
+        loop(-2, drive=0, function="sign", analog=NOISE),
+        loop(1, drive=0.004, analog=NOISE),
+        loop(1, drive=0.004, overrides=FIXED, rounding="stochastic"),
+    ],
+    ids=["late input", "oscillator", "integrator", "stochastic integrator"],
+)
+def test_noise_does_not_hide_that_a_run_is_unsettled(netlist):
+    assert run(netlist, until="3us").outcome[0] == "timeout"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"accumulator_format": "s8f4"},
+        {"function": "relu", "table_format": "s8f4"},
+        {"function": "relu", "table_format": "s8f4", "state_format": "float"},
+    ],
+)
+def test_a_loop_pinned_inside_its_pe_has_diverged(keys):
+    assert run(loop(2, overrides=FIXED, **keys)).outcome[0] == "diverged"
+
+
+def test_resting_at_the_end_of_a_range_is_not_being_pinned():
+    assert run(loop(2, overrides=FIXED, state_format="u8f4"), 0).outcome[0] == "settled"
+
+
+def test_a_fixed_point_integrator_is_followed_to_its_rail():
+    result = run(loop(1, drive=1 / 64, overrides=FIXED))
+    assert (result.outcome[0], result.last_change_ps[0]) == ("settled", 2047 * 10_000 + 1000)
+
+
+def test_a_run_that_overflows_the_ideal_network_spoils_no_other():
+    errors = apnn_hw.simulate(apnn_hw.load(NETLISTS / "xor.toml"), [[0.3, 0], [500, 500]]).rms_error
+    assert errors[0] < 0.01 and np.isnan(errors[1])
+
+
+@pytest.mark.parametrize("text", ["Y[0],X[0]\n,3\n", "time_ns,x[0]\n0,1\n500,3\n", "a\n3\n"])
+def test_a_header_may_name_neurons_and_a_time_unit(text, tmp_path):
+    (tmp_path / "s.csv").write_text(text)
+    assert_allclose(apnn_hw.simulate(loop(0.5), tmp_path / "s.csv").states, [[3, 6]])

@@ -54,7 +54,7 @@ def exact_time(value: Any, bare_unit: str | None = None, *, period: bool = False
         raise InputError(f"{quoted(value)} is negative; a time is 0 or more")
     if not (match[2] or bare_unit):
         if amount:
-            raise InputError(f"{quoted(value)} has no unit; write one, as in '{match[1]}ns'")
+            raise InputError(f"{quoted(value)} has no unit; write '{match[1]}ns', or set time_unit")
         return amount
     unit = _unit(match[2] or bare_unit, [*_UNIT_PS, *_UNIT_HZ])
     if unit in _UNIT_PS:

@@ -29,7 +29,7 @@ from apnn_hw.datapath.tables import Pool, Pools, describe_layer, fill, firsts
 
 __all__ = ["Banking", "Plan"]
 
-_DENSE_FROM = 0.2
+_DENSE_FROM, _DENSE_IN_PAIRS_FROM = 0.3, 0.12
 """The share of possible links from which multiplying by all the zeros as well is faster."""
 
 
@@ -130,7 +130,14 @@ class Plan:
         together = self._fire_together(layer, members, links, source_delay_ps)
         cells = _padded(len(members)) * np.count_nonzero(source_delay_ps >= 0)
         plain_sum = layer.accumulator_format is None and not layer.multiplies_ports
-        dense = bool(together and plain_sum and len(links.rows) > _DENSE_FROM * cells)
+        words = [
+            word for b in blocks for word in (b.formats[0], self.circuit[b.source].state_format)
+        ]
+        in_pairs = (
+            self.width > 1 and not layer.analog and all(0 < word.bits <= 16 for word in words)
+        )
+        fewest_links = cells * (_DENSE_IN_PAIRS_FROM if in_pairs else _DENSE_FROM)
+        dense = bool(together and plain_sum and len(links.rows) > fewest_links)
 
         has_integers = dense and self.width > 1
         channels = split_into_channels(self.circuit, layer, receivers, has_integers=has_integers)

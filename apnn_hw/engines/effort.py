@@ -40,7 +40,7 @@ class Effort:
     @cached_property
     def run_ps(self) -> int:
         """The cap on a run, from the last change of its stimulus."""
-        return self._span_ps(_RUN_WORK, 4096)
+        return self._span_ps(_RUN_WORK if self.can_wait_for_rest else _CHEAP_WORK, 4096)
 
     @cached_property
     def cheap_cycles(self) -> int:

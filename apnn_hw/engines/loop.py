@@ -4,13 +4,14 @@ A run alone cannot tell: a slow loop looks settled, and an unstable mode may nev
 the loop is *probed*: its linear twin, in float and with no input, is let go from a random start.
 """
 
+import hashlib
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
 
 from apnn_hw.arithmetic import FLOAT, Function, Rounding, apply_functions
-from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.arrays import Bools, Floats, Ints, alike
 from apnn_hw.circuit import AnalogNode, Circuit, Layer
 from apnn_hw.engines.compiled import CompiledEngine
 from apnn_hw.engines.query import Query
@@ -56,31 +57,28 @@ class Probe:
 def slopes(circuit: Circuit, states: Floats) -> Floats:
     """Each neuron's gain for small errors, around each row of states.
 
-    Tables, signs and products count as flat: they are staircases, or outside the linear theory.
+    Signs and products count as flat. So does a table, which is a staircase, unless the sum has run
+    off its end: then the function's slope there says whether it was pushed.
     """
     gains = np.concatenate(
         [(layer.functions == Function.IDENTITY) * (not layer.multiplies_ports) for layer in circuit]
     )
     gains = np.tile(gains.astype(float), (len(states), 1))
-    for layer in circuit:
-        if _is_smooth(circuit, layer):
-            sums = states @ circuit.weight_matrix()[layer.span].T + layer.bias
+    for layer in circuit.looped_layers:
+        if layer.table_functions:
+            sums, table = circuit.sums(layer, states), layer.table_format or FLOAT
+            at = np.clip(sums, table.lowest, table.highest)
             with np.errstate(all="ignore"):
-                above, below = (apply_functions(layer.functions, sums + h) for h in (1e-6, -1e-6))
-                smooth = np.nan_to_num((above - below) / 2e-6, posinf=_BLOWN_UP, neginf=-_BLOWN_UP)
-            curved = layer.functions > Function.SIGN
-            gains[:, layer.span] = np.where(curved, smooth, gains[:, layer.span])
+                above, below = (apply_functions(layer.functions, at + h) for h in (1e-6, -1e-6))
+                slope = np.nan_to_num((above - below) / 2e-6, posinf=_BLOWN_UP, neginf=-_BLOWN_UP)
+            sloping = (layer.functions > Function.SIGN) & ((at != sums) | (not table.is_fixed))
+            gains[:, layer.span] = np.where(sloping, slope, gains[:, layer.span])
     return gains
-
-
-def _is_smooth(circuit: Circuit, layer: Layer) -> bool:
-    in_loop = not circuit.feed_forward[layer.start]
-    return in_loop and bool(layer.table_functions) and layer.table_format is None
 
 
 def is_linear(circuit: Circuit) -> bool:
     """Whether `slopes` are the same in every state."""
-    return not any(_is_smooth(circuit, layer) for layer in circuit)
+    return not any(layer.table_functions for layer in circuit.looped_layers)
 
 
 def linear_twin(circuit: Circuit, gains: Floats) -> Circuit:
@@ -177,10 +175,11 @@ class Prober:
     def around(self, states: Floats, clamped: Bools, needed: Bools) -> Probe:
         """The loop's fate around each row of states; `UNKNOWN` where it is not `needed`."""
         found, runs = np.tile([Fate.UNKNOWN, np.inf, 1.0], (len(states), 1)), np.flatnonzero(needed)
-        linear = is_linear(self._circuit)
-        for group in [runs] if linear and len(runs) else runs[:, None]:
-            gains = slopes(self._circuit, states[group[:1]])[0]
-            salt = b"" if linear else gains.tobytes()
+        varying = runs[:1] if is_linear(self._circuit) else runs
+        all_gains = slopes(self._circuit, states[varying])
+        for rows in alike(all_gains):
+            gains, group = all_gains[rows[0]], runs[rows] if varying is runs else runs
+            salt = hashlib.sha256(gains).digest()
             keys = [mask.tobytes() + salt for mask in np.packbits(clamped[group], axis=1)]
             new = {key: run for key, run in zip(keys, group, strict=True) if key not in self._known}
             if new:

@@ -243,6 +243,8 @@ class Model:
 
 
 class SimpyEngine(Engine):
+    slow_work = 1e7
+
     @cached_property
     def plan(self) -> Plan:
         return Plan(self.circuit, self.firing, Banking.NONE, width=1)

@@ -1,20 +1,28 @@
 """Deciding how each run ends, alike for every engine. `docs/outcomes.md` has the rules."""
 
+import logging
 from dataclasses import dataclass, fields
 from enum import IntEnum
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from apnn_hw import limits
+from apnn_hw.arithmetic import Overflow, format_time
 from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.engines.compiled import CompiledEngine
 from apnn_hw.engines.cycles import find_cycles
 from apnn_hw.engines.loop import ROUND_OFF, Fate, Probe, Prober, is_linear
 from apnn_hw.engines.query import Answer, Engine, Query
+from apnn_hw.engines.rails import at_rails, noiseless_twin
 from apnn_hw.engines.stimuli import Stimuli
 
 __all__ = ["Ending", "Judge", "Outcome"]
 
+_log = logging.getLogger("apnn_hw")
+_FEWEST_CYCLES = 1024
+_NOISY_TOLERANCE = 1e-3
 _VISIBLY_DIVERGED = 1e3
 """Times the largest value that a run was given."""
 
@@ -49,8 +57,9 @@ class Judge:
     def __init__(self, engine: Engine, stimuli: Stimuli, tolerance: float) -> None:
         self.engine, self.stimuli, self.tolerance = engine, stimuli, tolerance
         circuit = self.circuit = engine.circuit
-        self._looped = [layer for layer in circuit if not circuit.feed_forward[layer.start]]
-        self._exact = not circuit.is_noisy and all(k.state_format.is_fixed for k in self._looped)
+        self._exact = not circuit.is_noisy and all(
+            k.state_format.is_fixed for k in self.circuit.looped_layers
+        )
         self._prober = Prober(circuit, engine.threads)
 
     def observe(self, stimuli: Stimuli, horizon_ps: Ints) -> Answer:
@@ -79,6 +88,9 @@ class Judge:
             caps_ps = np.minimum(ending.patience_ps, effort.run_ps).astype(np.int64)
             if not len(runs := np.flatnonzero(spans_ps < caps_ps)):
                 return ending
+            if spans_ps[runs].sum() * effort.work_per_ps > self.engine.slow_work:
+                so_far = format_time(int(spans_ps[runs].max()))
+                _log.info("No outcome yet after %s. Going on; --until would stop sooner.", so_far)
             spans_ps[runs] = np.minimum(factor * spans_ps[runs], caps_ps[runs])
             ending.put(runs, attempt(self.stimuli[runs], spans_ps[runs]))
 
@@ -92,13 +104,14 @@ class Judge:
         """Where it `can_wait`, a loop that is still converging is not yet searched for cycles."""
         circuit, stimuli, horizon_ps = self.circuit, answer.query.stimuli, answer.query.horizon_ps
         states, clamps = answer.states[:, -1], stimuli.clamps_at(horizon_ps, circuit.size)
-        at_rest, at_rails = self.at_rest(answer), self._at_rails(answer, np.isnan(clamps))
-        needs_probe = ~at_rest | at_rails | (not self._exact)
+        at_rest = self.at_rest(answer)
+        pinned = at_rails(circuit, states, np.isnan(clamps), answer.swing)
+        needs_probe = ~at_rest | pinned | (not self._exact)
         loop = self._prober.around(states, ~np.isnan(clamps), needs_probe)
         unstable = (loop.fate == Fate.UNSTABLE) & (horizon_ps >= stimuli.last_ps)
 
         if self._exact:
-            settled, diverged = at_rest, unstable & at_rails
+            settled, diverged = at_rest, unstable & pinned
             is_over = settled | diverged
         else:
             given = np.nan_to_num(np.abs(clamps)).max(axis=1, initial=self._largest_constant())
@@ -108,7 +121,7 @@ class Judge:
             blown_up = size > _VISIBLY_DIVERGED * given
             # Where slopes depend on the state, instability counts only where the run has stopped.
             diverged = (unstable & (is_linear(circuit) | at_rest | blown_up)) | np.isinf(size)
-            is_over = np.where(diverged, blown_up | at_rails, settled) | at_rest
+            is_over = np.where(diverged, blown_up, settled) | at_rest
 
         outcome = np.select([diverged, settled], [Outcome.DIVERGED, Outcome.SETTLED])
         may_cycle = (outcome == Outcome.TIMEOUT) & ~at_rest
@@ -116,8 +129,6 @@ class Judge:
         elapsed_ps = self._elapsed_ps(stimuli, horizon_ps)
         may_cycle &= ~((loop.fate == Fate.STABLE) & (elapsed_ps < loop.forgetting_ps) & can_wait)
         period_ps, amplitude = find_cycles(self.engine, stimuli, horizon_ps, elapsed_ps * may_cycle)
-        fewest_ps = 1024.0 * circuit.cycle_ps + self._slewing_ps(states)
-        patience_ps = np.maximum(16 * loop.forgetting_ps, fewest_ps)
         return Ending(
             horizon_ps=horizon_ps.copy(),
             states=answer.states,
@@ -126,7 +137,7 @@ class Judge:
             at_rest=at_rest,
             cycle_period_ps=period_ps,
             cycle_amplitude=amplitude,
-            patience_ps=np.where(is_over | (period_ps > 0), 0, patience_ps),
+            patience_ps=np.where(is_over | (period_ps > 0), 0, self._patience_ps(loop)),
         )
 
     def _largest_constant(self) -> float:
@@ -136,38 +147,32 @@ class Judge:
         """Whether something in the loop could keep a stable one oscillating."""
         return any(
             k.state_format.is_fixed or k.functions.any() or (k.analog and k.analog.dac.is_fixed)
-            for k in self._looped
+            for k in self.circuit.looped_layers
         )
 
     def _is_near_its_end(self, answer: Answer, loop: Probe, scale: Floats) -> Bools:
         """A small swing shows it only once the loop has had time to forget its start."""
-        circuit, needed_ps = self.circuit, loop.forgetting_ps / 2
-        elapsed_ps = self._elapsed_ps(answer.query.stimuli, answer.query.horizon_ps)
+        circuit, query, stable = self.circuit, answer.query, loop.fate == Fate.STABLE
+        elapsed_ps = self._elapsed_ps(query.stimuli, query.horizon_ps)
+        has_had_time = elapsed_ps >= np.maximum(loop.forgetting_ps / 2, 4.0 * circuit.quiet_ps)
+        if not has_had_time.any():
+            return has_had_time
         if circuit.is_noisy:
-            needed_ps, allowed = needed_ps + self._slewing_ps(answer.states[:, -1]), 2 * scale
-        else:
-            round_off = ROUND_OFF * elapsed_ps / circuit.cycle_ps / 4
-            needed_ps = np.maximum(needed_ps, 4.0 * circuit.quiet_ps)
-            allowed = np.where(loop.fate == Fate.STABLE, self.tolerance, round_off) * scale
-        return np.asarray((elapsed_ps >= needed_ps) & (answer.swing <= allowed))
+            calm = self._noiseless.observe(query).swing <= _NOISY_TOLERANCE * scale
+            wraps = any(k.overflow == Overflow.WRAP for k in circuit.looped_layers)
+            return np.asarray(has_had_time & stable & calm & ~(wraps & (answer.swing > scale)))
+        round_off = ROUND_OFF * elapsed_ps / circuit.cycle_ps / 4
+        allowed = np.where(stable, self.tolerance, round_off) * scale
+        return np.asarray(has_had_time & (answer.swing <= allowed))
 
-    def _slewing_ps(self, states: Floats) -> Floats:
-        """Eight times what the slowest node took to get this far: too long while it still slews."""
-        slowest = min((k.analog.slew_per_ps for k in self.circuit if k.analog), default=np.inf)
-        return np.asarray(8 / slowest * np.nan_to_num(np.abs(states).max(axis=1), posinf=0))
+    @cached_property
+    def _noiseless(self) -> Engine:
+        return CompiledEngine(noiseless_twin(self.circuit), self.stimuli, self.engine.threads)
 
-    def _at_rails(self, answer: Answer, free: Bools) -> Bools:
-        """Whether a free neuron is at the end of its range, or sweeps across half of it."""
-        at_rails = np.zeros(len(free), bool)
-        for layer in self._looped:
-            state, values = layer.state_format, answer.states[:, -1, layer.span]
-            ranges = [
-                (state.lowest, state.highest),
-                layer.box,
-                layer.analog.rails if layer.analog else None,
-            ]
-            low, high = max(r[0] for r in ranges if r), min(r[1] for r in ranges if r)
-            pinned = (values <= low + state.step / 2) | (values >= high - state.step / 2)
-            at_rails |= (pinned & free[:, layer.span]).any(axis=1)
-            at_rails |= answer.swing > (high - low) / 2
-        return at_rails
+    def _patience_ps(self, loop: Probe) -> Floats:
+        """A stable loop that has not settled in this time is dithering, and never will."""
+        circuit, fewest_ps = self.circuit, _FEWEST_CYCLES * float(self.circuit.cycle_ps)
+        slews = any(k.analog and k.analog.slew_per_ps < np.inf for k in circuit)
+        stable_ps = np.maximum(16 * loop.forgetting_ps, max(fewest_ps, 16.0 * circuit.quiet_ps))
+        cases = [(loop.fate == Fate.STABLE) & (not slews), loop.fate == Fate.UNSTABLE]
+        return np.select(cases, [stable_ps, 4 * fewest_ps], np.inf)

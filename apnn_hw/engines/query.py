@@ -96,6 +96,9 @@ class Answer:
 class Engine(ABC):
     """Simulates a circuit for the runs of `stimuli`, or any part of them."""
 
+    slow_work = 1e10
+    """About as many link operations as take it seconds."""
+
     def __init__(self, circuit: Circuit, stimuli: Stimuli, threads: int | None = None) -> None:
         self.circuit, self.threads, self.effort = circuit, threads, Effort(circuit)
         self.firing = np.zeros(circuit.size, bool)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.arrays import Floats, alike
 from apnn_hw.circuit import Circuit
 from apnn_hw.engines.compiled import CompiledEngine
 from apnn_hw.engines.outcomes import Judge, Outcome
@@ -42,21 +42,12 @@ def references(netlist: Netlist, clamps: Floats) -> Floats:
     return found
 
 
-def alike(masks: Bools) -> list[Ints]:
-    """The rows that share each distinct mask."""
-    groups: dict[bytes, list[int]] = {}
-    for row, mask in enumerate(np.packbits(masks, axis=1)):
-        groups.setdefault(mask.tobytes(), []).append(row)
-    return [np.array(rows) for rows in groups.values()]
-
-
 def ideal_answers(circuit: Circuit, clamps: Floats) -> Floats:
     """The steady state of a float circuit: solved if it is linear, and otherwise simulated."""
     neurons = np.flatnonzero(circuit.mask("input", "floating"))
     stimuli = Stimuli.steady(neurons, clamps[:, neurons])
     engine, looped = CompiledEngine(circuit, stimuli), ~circuit.feed_forward
-    layers = [layer for layer in circuit if looped[layer.start]]
-    curved = any(k.functions.any() or k.box or k.multiplies_ports for k in layers)
+    curved = any(k.functions.any() or k.box or k.multiplies_ports for k in circuit.looped_layers)
     if curved or looped.sum() > _MOST_NEURONS_SOLVED:
         ending = Judge(engine, stimuli, tolerance=1e-10).run_to_the_end()
         return np.where((ending.outcome == Outcome.SETTLED)[:, None], ending.states[:, -1], np.nan)
@@ -69,5 +60,7 @@ def ideal_answers(circuit: Circuit, clamps: Floats) -> Floats:
         step = rows @ states[runs].T + bias[free, None] - states[runs][:, free].T
         # Least squares also finds where an underdetermined network stops: nearest its start.
         feedback = np.eye(rows.shape[0]) - rows[:, np.flatnonzero(free)].toarray()
-        states[np.ix_(runs, free)] += np.linalg.lstsq(feedback, step, rcond=1e-13)[0].T
+        finite = np.isfinite(step).all(axis=0)  # One run that overflows must not spoil the others.
+        solved = np.linalg.lstsq(feedback, np.where(finite, step, 0), rcond=1e-13)[0]
+        states[np.ix_(runs, free)] += np.where(finite, solved, np.nan).T
     return states

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from apnn_hw import limits
-from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.arrays import Bools, Floats, Ints, alike
 from apnn_hw.circuit import Circuit
 from apnn_hw.datapath.layout import Site
 from apnn_hw.engines.outcomes import Ending, Judge, Outcome
 from apnn_hw.engines.query import Answer, Engine, Query
-from apnn_hw.engines.reference import alike, references
+from apnn_hw.engines.reference import references
 from apnn_hw.engines.stimuli import Stimuli
 from apnn_hw.engines.trace import Trace, streamed_events, traced_events
 from apnn_hw.errors import InputError

@@ -1,6 +1,7 @@
 """What each run clamps, and when."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -20,6 +21,8 @@ from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.values import LARGEST_VALUE
 
 __all__ = ["Stimuli", "read_stimuli"]
+
+_TIME_COLUMN = re.compile(r"time(?:[ _]?[(\[]?([munpfµ]?s)[)\]]?)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,30 +185,56 @@ def _from_mapping(netlist: Netlist, given: Mapping[Any, Any]) -> Stimuli:
 
 
 def _from_table(netlist: Netlist, table: Table) -> Stimuli:
-    circuit, columns = netlist.circuit, _columns(netlist.circuit)
-    header = [name.lower() for name in table.header or ()]
-    leading = next((n for n in (["run", "time"], ["time"]) if header[: len(n)] == n), [])
-    if len(header) - len(leading) not in columns:
-        leading = []
-    grid = table.grid(None, [len(leading) + width for width in columns], blanks=True)
-    data = grid.part(columns=slice(len(leading), None))
+    circuit, header = netlist.circuit, table.header or ()
+    columns, leading = _columns(circuit), _leading_columns(header)
+    with located(table.path):
+        named = _named_neurons(circuit, header[leading:])
+    if named is not None:
+        columns = {len(named): named}
+    elif len(header) - leading not in columns:
+        leading = 0
+    grid = table.grid(None, [leading + width for width in columns], blanks=True)
+    data = grid.part(columns=slice(leading, None))
     neurons, rows = columns[data.shape[1]], data.numbers()
-    names = [circuit.names[neuron] for neuron in neurons]
-    if data.header and sorted(data.header) == sorted(names):
-        # Columns that are named after the neurons are those neurons', in whatever order.
-        column_of = {name: column for column, name in enumerate(data.header)}
-        order = np.array([column_of[name] for name in names])
-        _check(circuit, neurons[np.argsort(order)], rows, data)
-        rows = rows[:, order]
     _check(circuit, neurons, rows, data)
-    return (
-        _timed(netlist, grid, len(leading), neurons, rows)
-        if leading
-        else Stimuli.steady(neurons, rows)
-    )
+    neurons, rows = np.sort(neurons), rows[:, np.argsort(neurons)]
+    if not leading:
+        return Stimuli.steady(neurons, rows)
+    unit = _TIME_COLUMN.fullmatch(header[leading - 1])
+    unit_name = (unit and unit[1]) or netlist.spec.time_unit
+    return _timed(grid, leading, unit_name, neurons, rows)
 
 
-def _timed(netlist: Netlist, grid: Grid, leading: int, neurons: Ints, rows: Floats) -> Stimuli:
+def _leading_columns(header: Sequence[str]) -> int:
+    """How many of the first columns say when, and not what: `time`, or `run` and `time`."""
+    count = 1 + (len(header) > 1 and header[0].lower() == "run")
+    return count if header and _TIME_COLUMN.fullmatch(header[count - 1]) else 0
+
+
+def _named_neurons(circuit: Circuit, header: Sequence[str]) -> Ints | None:
+    """The neuron of each column, if the header names neurons. Those left out stay open."""
+    visible = np.flatnonzero(circuit.mask("input", "floating"))
+    known = {circuit.names[neuron].lower(): neuron for neuron in visible}
+    known |= {circuit.names[neuron]: neuron for neuron in visible}
+    neurons = [known.get(name, known.get(name.lower(), -1)) for name in header]
+    if max(neurons, default=-1) < 0:
+        return None
+    if -1 in neurons:
+        raise InputError(
+            f"column {quoted(header[neurons.index(-1)])} is not an input or floating neuron, as "
+            "the other columns are; remove or rename it"
+        )
+    counts = np.bincount(neurons, minlength=circuit.size)
+    for wrong, cause in (
+        (counts > 1, "has two columns; remove one"),
+        ((counts == 0) & circuit.mask("input"), "is an input, and has no column; add one"),
+    ):
+        if wrong.any():
+            raise InputError(f"{circuit.names[wrong.argmax()]} {cause}")
+    return np.array(neurons)
+
+
+def _timed(grid: Grid, leading: int, unit: str | None, neurons: Ints, rows: Floats) -> Stimuli:
     """Rows with a time each, and perhaps the name of their run before it."""
     cells = grid.part(columns=slice(leading)).cells()
     runs: dict[object, list[tuple[int, int]]] = {}
@@ -214,7 +243,7 @@ def _timed(netlist: Netlist, grid: Grid, leading: int, neurons: Ints, rows: Floa
         try:
             if run and run[0] != run[0]:
                 raise InputError("the run is empty; fill it in")
-            time_ps = parse_time(time, netlist.spec.time_unit)
+            time_ps = parse_time(time, unit)
             if (time_ps <= frames[-1][0]) if frames else time_ps:
                 raise InputError(
                     f"{quoted(time)} is out of order; a run's times start at 0 and rise"

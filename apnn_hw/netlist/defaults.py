@@ -12,6 +12,7 @@ __all__ = ["Places", "check", "layer_uses", "link_uses", "tables_in", "users_of"
 
 _INPUT_KEYS = {"kind", "size", "state_format", "initial", "headroom", "positions"}
 _CLOCK_KEYS = {"period", "phase", "skew", "period_spread", "jitter"}
+_TIMING_KEYS = {*_CLOCK_KEYS, "latency", "latency_jitter", "lanes", "operation_time"}
 _FLOATING_KEYS = {"training", "ridge", "relaxation", "clamp_relaxation"}
 _NEVER_ON_INPUTS = ("from", "function", "bias", "box", "combine")
 
@@ -73,6 +74,8 @@ class Places:
 
     def __init__(self) -> None:
         self.inherited: dict[Keys, Keys] = {}
+        self.unused: list[Keys] = []
+        """Keys that a layer or link sets itself, and has no use for."""
 
     def __call__(self, keys: Keys) -> str:
         for length in range(len(keys), 0, -1):
@@ -93,6 +96,12 @@ def check(document: Document) -> tuple[NetlistSpec, Places]:
     with located("layers"):
         limits.LAYERS.check(len(tables_in(document, "layers")))
     merged, places = _copy(document), Places()
+    for name, layer in tables_in(merged, "layers").items():
+        own = (key for key in layer if key in _TIMING_KEYS)
+        places.unused += [("layers", name, key) for key in own if not layer_uses(merged, name, key)]
+        for source, link in tables_in(layer, "from").items():
+            unused = (key for key in link if not link_uses(link, key))
+            places.unused += [("layers", name, "from", source, key) for key in unused]
     for key, default in defaults.items():
         for keys, table in users_of(merged, key).items():
             if key not in table:

@@ -39,6 +39,8 @@ def design(spec: NetlistSpec, reader: Reader) -> Design:
 
 def built(nominal: Circuit, spec: NetlistSpec, reader: Reader) -> Circuit:
     """The design on one chip, with its analog devices and its timing."""
+    for *table, key in reader.places.unused:
+        reader.within(*table).note(key, "this has no effect here")
     circuit = replace(nominal, chip=Chip(spec.seed, spec.chip))
     layers = [
         manufactured(circuit, layer, analog, reader.within("layers", layer.name, "analog"))
@@ -81,6 +83,9 @@ class _Designer:
                 layer = self._with_state_format(layer, spec, self.library.ideal[:, layer.span])
                 patterns = self.library.ideal[:, layer.span]
                 self.library.seen[:, layer.span] = layer.state_format.convert(patterns)
+                if count := layer.state_format.overflows(patterns).sum():
+                    cause = f"{count} library values saturate in {layer.state_format.describe()}"
+                    self._reader(layer).note("state_format", cause)
             self.layers[name] = layer
         trained = train(self.spec, self.spans, self.library, self.reader)
         weights = {key: block for group in trained for key, block in group.weights.items()}

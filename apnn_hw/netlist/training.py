@@ -34,6 +34,8 @@ class Trained:
     """The neurons of those layers and of their `projection` sources."""
     floating: Bools
     """Which of `neurons` are the layers' own."""
+    clamped: Bools
+    """Which are known beforehand: the others, less hidden ones that hang on these layers."""
     rank: int
     clamped_rank: int
     ridge: float
@@ -43,7 +45,7 @@ class Trained:
 
     @property
     def is_homogeneous(self) -> bool:
-        return bool(self.floating.all())
+        return not self.clamped.any()
 
     @property
     def refusal(self) -> str | None:
@@ -53,7 +55,8 @@ class Trained:
         return (
             f"no circuit can recall this library: its clamped neurons have rank "
             f"{self.clamped_rank}, but rank {self.rank} with the floating ones; add hidden "
-            f"neurons, clamp more neurons, store fewer patterns, or set ridge for the nearest fit"
+            f"neurons, clamp more neurons, store fewer patterns, or set ridge for the nearest fit "
+            f"(if the patterns were saved with few digits, raise library.rank_tolerance)"
         )
 
 
@@ -113,6 +116,11 @@ def _train(
     }
     neurons = np.r_[tuple(spans[name] for name in names)]
     floating = np.repeat([name in group for name in names], sizes)
+    following = set(group)
+    for name, layer in spec.layers.items():
+        if layer.kind == "hidden" and following & layer.links.keys():
+            following.add(name)
+    clamped = np.repeat([name not in following for name in names], sizes)
     if first.ridge and len(library.basis):
         raise first_reader.refuse(
             "ridge", "it needs every pattern, not a basis; remove one of them"
@@ -126,8 +134,11 @@ def _train(
     tolerance = spec.library.rank_tolerance
     rank, clamped_rank = (
         training.rank(ideal, tolerance),
-        training.rank(ideal[:, ~floating], tolerance),
+        training.rank(ideal[:, clamped], tolerance),
     )
+    if not first.ridge and rank == clamped_rank > training.rank(seen[:, clamped], tolerance):
+        cause = "quantized, the clamped neurons no longer tell the patterns apart"
+        first_reader.note("from", f"{cause}; give the sources finer state formats")
     rows = _floating_rows(spec, group[0], seen, floating, rank)
     # Round-off leaves weights of 1e-17 on a neuron that is 0 in every pattern. They are no links.
     dead = np.count_nonzero(seen, axis=0) == 0
@@ -145,7 +156,9 @@ def _train(
         own = own if theta == 1 else training.relaxed(own, columns[name].start, theta)
         first_row += layer.size
         weights |= {(name, s): Weights.of(own[:, columns[s]]) for s in layer.projection_sources}
-    return Trained(group, neurons, floating, rank, clamped_rank, first.ridge, relaxation, weights)
+    return Trained(
+        group, neurons, floating, clamped, rank, clamped_rank, first.ridge, relaxation, weights
+    )
 
 
 def _floating_rows(

@@ -12,7 +12,7 @@ from apnn_hw import limits
 from apnn_hw.arithmetic.units import exact_time, whole_picoseconds
 from apnn_hw.arrays import Floats, Ints
 from apnn_hw.errors import InputError, located, quoted
-from apnn_hw.files import Table
+from apnn_hw.files import Grid, Table
 from apnn_hw.netlist.defaults import Places
 from apnn_hw.netlist.document import Keys, is_sparse
 
@@ -25,10 +25,14 @@ LARGEST_VALUE = 1e100
 """Beyond this, products of a few values would leave the range of a double."""
 
 
+def _grid(table: Table, shape: Shape) -> Grid:
+    return table.vector(shape[0]) if len(shape) == 1 else table.grid(shape[0], [shape[1]])
+
+
 def _cells(value: Any, shape: Shape, *, numeric: bool) -> Any:
     """An array of the shape, or of no dimensions where one value stands for all."""
     if isinstance(value, Table):
-        grid = value.vector(shape[0]) if len(shape) == 1 else value.grid(shape[0], [shape[1]])
+        grid = _grid(value, shape)
         cells = grid.numbers() if numeric else grid.cells()
         if len(shape) == 1:
             return cells[0] if cells.size > 1 else cells.reshape(())
@@ -145,6 +149,20 @@ class Reader:
 
     def times(self, key: str, value: Any, shape: Shape, *, period: bool = False) -> Ints:
         """Picoseconds, as a read-only array of the shape."""
+        try:
+            return self._times(key, value, shape, period)
+        except InputError:
+            if not isinstance(value, Table):
+                raise
+            # Reading a cell at a time is slow, but says which one is at fault.
+            with self.at(key):
+                grid = _grid(value, shape)
+                for (row, column), cell in np.ndenumerate(grid.cells()):
+                    with located(grid.place(row, column)):
+                        exact_time(cell, self.time_unit, period=period)
+            raise
+
+    def _times(self, key: str, value: Any, shape: Shape, period: bool) -> Ints:
         with self.at(key):
             cells = _cells(value, shape, numeric=False)
             if cells.dtype == object and all(type(cell) is float for cell in cells.flat):
