@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from apnn_hw.errors import InputError
 
 __all__ = [
+    "CHIPS",
+    "CROSSBAR_WIRES",
     "CYCLES",
     "FILE_BYTES",
     "LAYERS",
     "LINKS",
     "NEURONS",
+    "REWIRED_NEURONS",
     "RUNS",
+    "SPICE_ELEMENTS",
     "SWEEP_POINTS",
     "TIME_PS",
     "TRACE_ROWS",
@@ -43,3 +47,11 @@ CYCLES = Limit(10**9, "clock cycles in one run", "use a shorter time")
 TRACE_ROWS = Limit(50_000_000, "trace rows in memory", "stream it to a file, or choose neurons")
 SWEEP_POINTS = Limit(1_000_000, "sweep points", "vary fewer keys or values")
 FILE_BYTES = Limit(2**30, "bytes in one file", "split it, or save arrays as .npy or sparse .npz")
+SPICE_ELEMENTS = Limit(5_000_000, "links and sources in a deck", "use fewer neurons or runs")
+REWIRED_NEURONS = Limit(
+    8000, "neurons to prune or quantize", "split the network, or set weight_format by hand"
+)
+CHIPS = Limit(1_000_000, "chips", "use fewer, and start each lot at another `chip`")
+CROSSBAR_WIRES = Limit(
+    4096, "wires with resistance in one crossbar", "use smaller layers, or set the wires' ohms to 0"
+)

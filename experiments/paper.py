@@ -43,7 +43,7 @@ def draw(folder):
     apnn_hw.plot("schematic", xor, folder / "paper-1.png")
     apnn_hw.save_figure(geometry(), folder / "paper-2.png")
     apnn_hw.plot("surface", short, folder / "paper-3.png")
-    apnn_hw.save_figure(draw_regions(Request(short), threshold=0.75), folder / "paper-4.png")
+    apnn_hw.save_figure(draw_regions(Request(short, threshold=0.75)), folder / "paper-4.png")
     apnn_hw.plot("convergence", apnn_hw.load(NETLISTS / "digits.toml"), folder / "convergence.png")
 
 

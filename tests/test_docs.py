@@ -8,6 +8,7 @@
 """
 
 import doctest
+import errno
 import re
 import shlex
 import shutil
@@ -16,7 +17,7 @@ import sys
 
 import pytest
 
-from tests.conftest import NETLISTS, ROOT
+from tests.conftest import NETLISTS, PROGRAMS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -33,6 +34,9 @@ def run_command(line, shown, cli, folder):
         subprocess.run(quick, cwd=ROOT, check=True)
         return
     else:
+        for program in set(PROGRAMS) & set(words):
+            if not shutil.which(program):
+                raise FileNotFoundError(errno.ENOENT, "not installed", program)
         printed = subprocess.run(
             line, shell=True, check=True, capture_output=True, text=True
         ).stdout

@@ -26,6 +26,7 @@ def plot(
     row: Annotated[int, typer.Option(min=0, help="The run to draw, where only one is.")] = 0,
     max_error: Annotated[float, typer.Option(min=0, help="The error limit to mark.")] = 0.02,
     input_noise: Annotated[float, typer.Option(min=0, help="For total error.")] = 0.01,
+    threshold: Annotated[float | None, typer.Option(help="Where regions divide.")] = None,
     as_json: Json = False,
 ) -> None:
     """Draw a figure of a netlist."""
@@ -39,5 +40,6 @@ def plot(
         row=row,
         max_error=max_error,
         input_noise=input_noise,
+        threshold=threshold,
     )
     show(as_json, {"kind": kind, "out": out}, f"wrote {out}")

@@ -1,5 +1,6 @@
 """`apnn-hw run`."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -45,8 +46,18 @@ def run(
     reads = [stimulus, test, technology]
     loaded = load_netlist(netlist, sets, reads=reads, writes=[trace, out, plot])
     from apnn_hw.cli.run_text import run_text
+    from apnn_hw.export.tables import states_format
     from apnn_hw.studies.cost_technology import load_technology
 
+    # A long wait for an outcome is announced here, but not for each point of a study.
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("apnn_hw").setLevel(logging.INFO)
+    if out:
+        states_format(out)
+    if plot:
+        from apnn_hw.plots.style import figure_format
+
+        figure_format(plot)
     prices = load_technology(technology)
     unseen = apnn_hw.map_patterns(loaded, test) if test else None
     stimuli, expected = (unseen.stimuli, unseen.patterns) if unseen else (stimulus, None)

@@ -39,7 +39,11 @@ def _figures(result: Result, summary: dict[str, Any]) -> list[tuple[str, str]]:
     if counts["limit_cycle"]:
         period, amplitude = result.cycle_period_ps.max(), result.cycle_amplitude.max()
         rows.append(("limit cycle", f"period up to {format_time(period)}, ±{number(amplitude)}"))
-    mean, worst = (format_time(summary[f"{k}_settling_time_ps"]) for k in ("mean", "worst"))
+    if counts["diverged"] < len(result):
+        kept = result.outcome != "diverged"
+        times_ps, band = result.settling_time_ps[kept], result.settling_band[kept].max()
+        mean, worst = _rough_time(times_ps.mean()), _rough_time(times_ps.max())
+        rows.append(("settling time", f"{mean} mean, {worst} worst, to ±{number(band)}"))
     overflows = [
         f"{count:,} in {name}'s {site.replace('_', ' ')}"
         for name, sites in summary["overflows"].items()
@@ -49,7 +53,6 @@ def _figures(result: Result, summary: dict[str, Any]) -> list[tuple[str, str]]:
     events = ("firings", "changes", "link_events")
     return [
         *rows,
-        ("settling time", f"{mean} mean, {worst} worst, to ±{number(summary['settling_band'])}"),
         (
             "rms error",
             f"{number(summary['rms_error'])}, {number(summary['worst_rms_error'])} worst",
@@ -62,6 +65,10 @@ def _figures(result: Result, summary: dict[str, Any]) -> list[tuple[str, str]]:
         ("overflows", ", ".join(overflows) or "none"),
         ("cost", f"{number(summary['energy_pj'])} pJ a recall, {number(summary['area_um2'])} µm²"),
     ]
+
+
+def _rough_time(time_ps: float) -> str:
+    return format_time(float(f"{time_ps:.4g}"))
 
 
 def _scores(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -101,8 +108,9 @@ def _runs(result: Result, summary: dict[str, Any]) -> str:
     for row, run in enumerate(result.stimuli.numbers):
         outcome = result.outcome[row] + ", underdetermined" * bool(result.underdetermined[row])
         times_ps = [time for time in result.settling_times_ps[row] if time == time]
-        settling = ", ".join(map(format_time, times_ps[:_MOST_RUNS_LISTED]))
+        settling = ", ".join(map(_rough_time, times_ps[:_MOST_RUNS_LISTED]))
         settling += ", ..." * (len(times_ps) > _MOST_RUNS_LISTED)
+        settling = "-" if result.outcome[row] == "diverged" else settling
         rows.append([run, outcome, settling, result.rms_error[row], *result.states[row, shown]])
         rows[-1] += [classes[row]] if classes else []
     return table(rows)

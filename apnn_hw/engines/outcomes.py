@@ -60,6 +60,8 @@ class Judge:
         self._exact = not circuit.is_noisy and all(
             k.state_format.is_fixed for k in self.circuit.looped_layers
         )
+        slews = (layer.analog.slew_per_ps for layer in circuit if layer.analog)
+        self._slowest_slew_per_ps = min(slews, default=np.inf)
         self._prober = Prober(circuit, engine.threads)
 
     def observe(self, stimuli: Stimuli, horizon_ps: Ints) -> Answer:
@@ -157,12 +159,15 @@ class Judge:
         has_had_time = elapsed_ps >= np.maximum(loop.forgetting_ps / 2, 4.0 * circuit.quiet_ps)
         if not has_had_time.any():
             return has_had_time
+        # However slowly a node slews, it is not there yet.
+        slewing = self._slowest_slew_per_ps * np.maximum(elapsed_ps, 1) / 8
         if circuit.is_noisy:
-            calm = self._noiseless.observe(query).swing <= _NOISY_TOLERANCE * scale
+            allowed = np.minimum(_NOISY_TOLERANCE * scale, slewing)
+            calm = self._noiseless.observe(query).swing <= allowed
             wraps = any(k.overflow == Overflow.WRAP for k in circuit.looped_layers)
             return np.asarray(has_had_time & stable & calm & ~(wraps & (answer.swing > scale)))
         round_off = ROUND_OFF * elapsed_ps / circuit.cycle_ps / 4
-        allowed = np.where(stable, self.tolerance, round_off) * scale
+        allowed = np.minimum(np.where(stable, self.tolerance, round_off) * scale, slewing)
         return np.asarray(has_had_time & (answer.swing <= allowed))
 
     @cached_property
@@ -172,7 +177,7 @@ class Judge:
     def _patience_ps(self, loop: Probe) -> Floats:
         """A stable loop that has not settled in this time is dithering, and never will."""
         circuit, fewest_ps = self.circuit, _FEWEST_CYCLES * float(self.circuit.cycle_ps)
-        slews = any(k.analog and k.analog.slew_per_ps < np.inf for k in circuit)
+        slews = self._slowest_slew_per_ps < np.inf
         stable_ps = np.maximum(16 * loop.forgetting_ps, max(fewest_ps, 16.0 * circuit.quiet_ps))
         cases = [(loop.fate == Fate.STABLE) & (not slews), loop.fate == Fate.UNSTABLE]
         return np.select(cases, [stable_ps, 4 * fewest_ps], np.inf)

@@ -10,7 +10,7 @@ from apnn_hw.engines.query import Query
 from apnn_hw.engines.stimuli import Stimuli
 from apnn_hw.netlist import Netlist
 
-__all__ = ["alike", "ideal_answers", "references"]
+__all__ = ["ideal_answers", "references"]
 
 _MOST_NEURONS_SOLVED = 3000
 _SAME = 1e-9

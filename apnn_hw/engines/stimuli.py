@@ -224,7 +224,7 @@ def _named_neurons(circuit: Circuit, header: Sequence[str]) -> Ints | None:
             f"column {quoted(header[neurons.index(-1)])} is not an input or floating neuron, as "
             "the other columns are; remove or rename it"
         )
-    counts = np.bincount(neurons, minlength=circuit.size)
+    counts = np.bincount(np.array(neurons), minlength=circuit.size)
     for wrong, cause in (
         (counts > 1, "has two columns; remove one"),
         ((counts == 0) & circuit.mask("input"), "is an input, and has no column; add one"),

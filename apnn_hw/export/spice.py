@@ -27,7 +27,6 @@ __all__ = ["export_spice"]
 
 _SAMPLES = 500
 _PERIODS_IN_TAU = 100
-_ELEMENTS = limits.Limit(5_000_000, "links and sources in a deck", "use fewer neurons or runs")
 
 
 def export_spice(
@@ -43,7 +42,7 @@ def export_spice(
     netlist.require_recall()
     require_expressible(netlist)
     runs = read_stimuli(netlist, stimuli)
-    _ELEMENTS.check(circuit.links + runs.times_ps.size * circuit.size)
+    limits.SPICE_ELEMENTS.check(circuit.links + runs.times_ps.size * circuit.size)
     tau_ps = min(k.analog.tau_ps for k in circuit.firing_layers if k.analog and k.analog.tau_ps)
     with located("until"):
         if until is None:

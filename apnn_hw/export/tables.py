@@ -11,7 +11,7 @@ from apnn_hw.engines import Result
 from apnn_hw.errors import InputError
 from apnn_hw.files import csv_text, replacing, write_csv
 
-__all__ = ["write_states", "write_trace"]
+__all__ = ["states_format", "trace_cell", "write_states", "write_trace"]
 
 
 def write_trace(
@@ -24,7 +24,7 @@ def write_trace(
 
         write_vcd(result, path, neurons)
         return
-    names = np.array([_cell(name) for name in result.circuit.names], object)
+    names = np.array([trace_cell(name) for name in result.circuit.names], object)
     pieces = result.stream(neurons)
     with replacing(path) as file:
         file.write("run,time_ps,neuron,value\n")
@@ -37,22 +37,26 @@ def write_trace(
             file.write("".join([f"{run},{ps},{name},{value}\n" for run, ps, name, value in rows]))
 
 
-def _cell(text: str) -> str:
+def trace_cell(text: str) -> str:
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow([csv_text(text)])
     return line.getvalue()
 
 
+def states_format(path: Path) -> str:
+    if path.suffix.lower() not in (".npy", ".csv", ".txt", ""):
+        raise InputError(f"{path}: final states cannot be written in this form; use .csv or .npy")
+    return "npy" if path.suffix.lower() == ".npy" else "csv"
+
+
 def write_states(result: Result, path: str | PathLike[str]) -> None:
     """Write each run's final values: a `.csv` with its outcome, or a bare `.npy` array."""
     path = Path(path)
-    if path.suffix.lower() == ".npy":
+    if states_format(path) == "npy":
         with replacing(path, "wb") as file:
             np.save(file, result.states)
-    elif path.suffix.lower() in (".csv", ".txt", ""):
+    else:
         marks = (result.stimuli.numbers, result.outcome, result.underdetermined, result.rms_error)
         rows = zip(*(column.tolist() for column in marks), result.states, strict=True)
         header = ["run", "outcome", "underdetermined", "rms_error", *result.circuit.names]
         write_csv(path, header, ([*row[:-1], *row[-1].tolist()] for row in rows))
-    else:
-        raise InputError(f"{path}: final states cannot be written in this form; use .csv or .npy")

@@ -108,15 +108,15 @@ def _from_mat(content: bytes, path: Path, name: str | None) -> Any:
 
 
 def _mat_to_npz(file_name: str, name: str | None) -> None:
-    from scipy.sparse import issparse, save_npz
+    from scipy.sparse import save_npz
 
     try:
         array, packed = _load_mat(sys.stdin.buffer.read(), Path(file_name), name), io.BytesIO()
         _check_type(array.dtype)
-        if issparse(array):
-            save_npz(packed, array, compressed=False)
-        else:
+        if isinstance(array, np.ndarray):
             np.savez(packed, array)
+        else:
+            save_npz(packed, array, compressed=False)
     except InputError as error:
         print(error, end="")
         sys.exit(_REFUSED)

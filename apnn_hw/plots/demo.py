@@ -20,8 +20,8 @@ def demo(out: str | PathLike[str] = "demo.png", overrides: Overrides = ()) -> Re
     figure_format(Path(out))
     result = simulate(load(_NETLIST, overrides))
     figure = new_figure(11, 4.5)
-    left, right = figure.subfigures(1, 2)
-    images(result, left)
-    waveform(result, figure=right)
+    halves = figure.add_gridspec(1, 2)
+    images(result, figure.add_subfigure(halves[0]), count=5)
+    waveform(result, figure=figure.add_subfigure(halves[1]))
     save_figure(figure, out)
     return result

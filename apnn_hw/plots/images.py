@@ -14,7 +14,6 @@ from apnn_hw.studies.scoring import predicted_classes
 
 __all__ = ["draw_images", "images"]
 
-_MOST_RUNS = 8
 _OPEN_COLOUR = "#bcdcf0"
 
 
@@ -23,8 +22,10 @@ def draw_images(request: Request) -> FigureBase:
 
 
 @styled
-def images(result: Result, figure: FigureBase | None = None, *, first_row: int = 0) -> FigureBase:
-    """Draw up to eight runs, into `figure` if one is given. Open switches are pale blue."""
+def images(
+    result: Result, figure: FigureBase | None = None, *, first_row: int = 0, count: int = 8
+) -> FigureBase:
+    """Draw up to `count` runs, into `figure` if one is given. Open switches are pale blue."""
     mapping = column_map(result.netlist)
     if not mapping.image:
         raise InputError(
@@ -33,7 +34,7 @@ def images(result: Result, figure: FigureBase | None = None, *, first_row: int =
         )
     if not 0 <= first_row < len(result):
         raise InputError(f"there is no such run; use a row from 0 to {len(result) - 1}")
-    runs = np.arange(len(result))[first_row : first_row + _MOST_RUNS]
+    runs = np.arange(len(result))[first_row : first_row + count]
     visible = result.circuit.mask("input", "floating")
     rows = {"clamped": result.clamps}
     if result.free[runs][:, visible][:, mapping.data].any():

@@ -21,6 +21,7 @@ class Request:
     row: int = 0
     max_error: float = 0.02
     input_noise: float = 0.01
+    threshold: float | None = None
 
     @cached_property
     def result(self) -> Result:

@@ -78,9 +78,10 @@ def draw_surface(request: Request) -> Figure:
 
 
 @styled
-def draw_regions(request: Request, threshold: float | None = None) -> Figure:
+def draw_regions(request: Request) -> Figure:
     """A classifier's classes; or where one output passes a threshold, by default its mid-range."""
     netlist, (plane, output) = request.netlist, _subject(request)
+    threshold = request.threshold
     if len(plane.axes) < 2:
         raise InputError("regions need two inputs that vary; plot the surface instead")
     ticks = _ticks(request, plane, 160, margin=0.05)

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from apnn_hw.arithmetic import AutomaticFormat, Format, Rounding
-from apnn_hw.arrays import Bools, Floats
+from apnn_hw.arrays import Bools, Floats, alike
 from apnn_hw.circuit import Circuit, Layer
 from apnn_hw.engines import read_stimuli
-from apnn_hw.engines.reference import alike
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.advice import advice
 from apnn_hw.studies.linear import Linear, linear_part

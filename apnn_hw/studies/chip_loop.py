@@ -9,9 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.arrays import Bools, Floats, Ints, alike
 from apnn_hw.circuit import Circuit, Layer
-from apnn_hw.engines.reference import alike
 from apnn_hw.studies.linear import Linear, linear_part
 from apnn_hw.theory.spectra import as_dense, steady_state
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from apnn_hw import limits
 from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.circuit import Circuit
 from apnn_hw.engines import Result, simulate
@@ -17,15 +18,13 @@ from apnn_hw.engines.loop import Fate, is_linear, probe, slopes
 from apnn_hw.engines.stimuli import Stimuli, read_stimuli
 from apnn_hw.errors import InputError, RequirementError, quoted
 from apnn_hw.files import write_csv
-from apnn_hw.limits import Limit
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.chip_effects import varies_by_chip
 from apnn_hw.studies.chip_loop import is_exact, loops_of
 from apnn_hw.studies.pool import Pool, Progress
 
-__all__ = ["CHIPS", "Lot", "Trial", "chip_yield", "yield_interval"]
+__all__ = ["Lot", "Trial", "chip_yield", "yield_interval"]
 
-CHIPS = Limit(1_000_000, "chips", "use fewer, and start each lot at another `chip`")
 _QUANTILES = {"best": 0.0, "p05": 0.05, "median": 0.5, "p95": 0.95, "worst": 1.0}
 
 
@@ -186,7 +185,7 @@ class Trial:
         """The same chip numbers for each netlist, counted up from the first one's `chip`."""
         if isinstance(chips, bool) or not isinstance(chips, (int, np.integer)) or chips < 1:
             raise InputError(f"chips: {quoted(chips)} is not a count; use 1 or more")
-        CHIPS.check(chips * len(netlists))
+        limits.CHIPS.check(chips * len(netlists))
         numbers = [netlists[0].spec.chip + index for index in range(chips)]
         counts = [chips if varies_by_chip(netlist) else 1 for netlist in netlists]
         tasks = [(index, chip) for index, count in enumerate(counts) for chip in numbers[:count]]

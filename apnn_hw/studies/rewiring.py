@@ -30,10 +30,6 @@ __all__ = [
 Changes = dict[tuple[str, ...], Any]
 """Values by their keys below `layers`. None removes a key."""
 
-MOST_NEURONS = limits.Limit(
-    8000, "neurons to prune or quantize", "split the network, or set weight_format by hand"
-)
-
 
 def edited(netlist: Netlist, changes: Mapping[Any, Any]) -> Netlist:
     """As `Netlist.set`, for layers with any names."""
@@ -68,7 +64,7 @@ def unity_links(circuit: Circuit) -> Bools:
 def unrounded(netlist: Netlist) -> Circuit:
     """The nominal circuit with its weights as trained or written, relaxed but not rounded."""
     circuit = netlist.design.circuit
-    MOST_NEURONS.check(circuit.size)
+    limits.REWIRED_NEURONS.check(circuit.size)
     changes: Changes = {}
     for layer, block in multiplied_blocks(circuit):
         changes[layer.name, "from", block.source, "weight_format"] = "float"

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from apnn_hw import limits
-from apnn_hw.arrays import Bools, Floats
+from apnn_hw.arrays import Bools, Floats, alike
 from apnn_hw.engines import Result, simulate
 from apnn_hw.engines.loop import Fate, probe, slopes
-from apnn_hw.engines.reference import alike, references
+from apnn_hw.engines.reference import references
 from apnn_hw.engines.stimuli import Stimuli, read_stimuli
 from apnn_hw.errors import InputError, quoted
 from apnn_hw.netlist import Netlist

@@ -105,6 +105,8 @@ def _largest_relaxation(
     circuit, budget = netlist.circuit, Budget(_MARGIN_WORK)
     rank = max(group.rank for group in netlist.trained)
     training_work = circuit.links * (60 + rank / 4) + 5e6
+    if 3 * training_work > _MARGIN_WORK:  # Fewer trials could bracket nothing.
+        return None, _NOT_COMPUTED
 
     def trial(theta: float) -> Finding:
         budget.spend(training_work)

@@ -9,14 +9,10 @@ which is nested dissection: the answer is exact, and takes O(n³) for n × n cel
 
 import numpy as np
 
+from apnn_hw import limits
 from apnn_hw.arrays import Floats, Ints
-from apnn_hw.limits import Limit
 
-__all__ = ["WIRES", "effective_conductances"]
-
-WIRES = Limit(
-    4096, "wires with resistance in one crossbar", "use smaller layers, or set the wires' ohms to 0"
-)
+__all__ = ["effective_conductances"]
 
 
 def effective_conductances(cells: Floats, row_ohms: float, column_ohms: float) -> Floats:
@@ -29,7 +25,7 @@ def effective_conductances(cells: Floats, row_ohms: float, column_ohms: float) -
     array([[0.008]])
     """
     rows, columns = cells.shape
-    WIRES.check(rows + columns)
+    limits.CROSSBAR_WIRES.check(rows + columns)
     hybrid = _tiles(cells[None, ::-1], row_ohms, column_ohms, np.arange(rows + columns))[0]
     return np.asarray(-hybrid[:rows, rows:][::-1])
 

@@ -71,4 +71,4 @@ def separate_projectors(weights: Floats, floating: Bools) -> Floats:
 
 def relaxed(rows: Floats, first_own_column: int, theta: float) -> Floats:
     """θT + (1 − θ)I, for rows whose own columns start at `first_own_column`."""
-    return theta * rows + (1 - theta) * np.eye(*rows.shape, k=first_own_column)
+    return theta * rows + (1 - theta) * np.eye(len(rows), rows.shape[1], first_own_column)

@@ -14,7 +14,7 @@ from apnn_hw.circuit import Circuit, Layer
 from apnn_hw.datapath.context import PURPOSES
 from apnn_hw.engines import Result, simulate
 from apnn_hw.errors import InputError, located
-from apnn_hw.export.tables import _cell as trace_cell
+from apnn_hw.export.tables import trace_cell
 from apnn_hw.export.verilog import text
 from apnn_hw.export.verilog.folder import write_folder
 from apnn_hw.export.verilog.pes import LayerPEs, slots_of
