@@ -16,7 +16,13 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
+import apnn_hw
+from apnn_hw.cli import app
+from apnn_hw.netlist.document import LAYER_DEFAULTS, LINK_DEFAULTS
+from apnn_hw.netlist.schema import AnalogSpec, NetlistSpec
+from apnn_hw.plots.kinds import KINDS
 from tests.conftest import NETLISTS, PROGRAMS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -66,3 +72,15 @@ def test_examples_do_what_the_page_says(page, cli, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_references_name_every_key_command_and_function():
+    def missing(names, *pages):
+        text = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in pages)
+        return [name for name in names if not re.search(rf"[`.]{re.escape(name)}\b", text)]
+
+    commands = typer.main.get_command(app).commands
+    assert missing([*LAYER_DEFAULTS, *LINK_DEFAULTS, *NetlistSpec.model_fields], "netlist.md") == []
+    assert missing(AnalogSpec.model_fields, "analog.md") == []
+    assert missing([*commands, *KINDS], "commands.md") == []
+    assert missing(apnn_hw.__all__, "api.md") == []

@@ -1,0 +1,39 @@
+"""The package works from a wheel, away from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+from hatchling.builders.wheel import WheelBuilder
+
+import apnn_hw
+from tests.conftest import NETLISTS, ROOT
+
+
+def test_the_demo_is_the_digits_workload_on_skewed_clocks(cli, tmp_path):
+    summary = cli("demo", "--json")
+    expected = apnn_hw.simulate(apnn_hw.load(NETLISTS / "digits.toml", ["defaults.skew=5ns"]))
+    assert [run["state"]["y"] for run in summary["runs"]] == expected.state["y"].tolist()
+    assert (summary["outcome"], summary["rms_error"] < 1e-3) == ("settled", True)
+    assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_wheel_has_every_file_and_runs_the_demo(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
+
+    def files(root):
+        paths = (path for path in (root / "apnn_hw").rglob("*") if path.is_file())
+        return {path.relative_to(root) for path in paths if "__pycache__" not in path.parts}
+
+    assert files(site) == files(ROOT)
+    # With the sources' dates and compiled kernels, the copy need not compile again.
+    shutil.copytree(ROOT / "apnn_hw", site / "apnn_hw", dirs_exist_ok=True)
+    program = "import apnn_hw; print(apnn_hw.__file__, apnn_hw.demo().outcome[0])"
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=tmp_path, env=environment
+    )
+    assert printed.decode().split() == [str(site / "apnn_hw/__init__.py"), "settled"]
