@@ -4,6 +4,7 @@ import pickle
 import time
 import warnings
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import CancelledError
 from functools import lru_cache
 from importlib.metadata import version
 from typing import Any
@@ -63,10 +64,7 @@ class ClusterWorkers:
     def completed(
         self, function: Callable[[Any], Any], tasks: Sequence[Any]
     ) -> Generator[tuple[int, Any], None, None]:
-        from concurrent.futures import CancelledError
-
         from distributed import KilledWorker, as_completed
-        from distributed.comm.core import CommClosedError
 
         client, sent, size = self._client, 0, 1
         with warnings.catch_warnings():
@@ -92,8 +90,8 @@ class ClusterWorkers:
                 "one task killed several workers, perhaps for lack of memory; "
                 "give them more, or use fewer runs"
             ) from None
-        except (CancelledError, CommClosedError):
-            raise InputError("the scheduler has gone; start it, and try again") from None
+        except (CancelledError, OSError) as error:
+            raise InputError(f"the cluster is lost: {error}; start it, and try again") from None
         finally:
             under_way.clear()
 

@@ -129,11 +129,11 @@ class _Search:
         self._stage = 0
 
     def _map(self, function: Callable[[T], A], tasks: Sequence[T]) -> list[A]:
-        stage, self._stage = self._stage, min(self._stage + 1, _STAGES - 1)
+        stage, self._stage = self._stage, self._stage + 1
 
         def report(done: int, total: int) -> None:
             if self.progress:
-                self.progress(100 * stage + 100 * done // total, 100 * _STAGES)
+                self.progress(100 * stage + 100 * done // total, 100 * max(_STAGES, stage + 1))
 
         return self.pool.map(function, tasks, report)
 
@@ -186,7 +186,7 @@ class _Search:
         return close[: 1 if self.space.quick else _MOST_CONTENDERS] + analog
 
     def _winners(self, contenders: list[Survey]) -> list[Survey]:
-        """The best family, once one network of each has been narrowed, and any that ties with it."""
+        """The best family once one network of each is narrowed, and any that ties with it."""
         objective = self.goal.minimize
         leaders = self._leaders(objective, len(self.trials))
         digital = [trial for trial in leaders if not trial.network.family.analog]
