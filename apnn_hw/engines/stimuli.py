@@ -126,8 +126,6 @@ def _columns(circuit: Circuit) -> dict[int, Ints]:
 
 
 def _check(circuit: Circuit, neurons: Ints, rows: Floats, grid: Grid | None = None) -> None:
-    if rows.min(initial=0) >= -LARGEST_VALUE and rows.max(initial=0) <= LARGEST_VALUE:
-        return
     for bad, cause in (
         (
             np.abs(rows) > LARGEST_VALUE,
@@ -145,7 +143,7 @@ def _from_array(circuit: Circuit, given: Any) -> tuple[Ints, Floats]:
     try:
         if np.iscomplexobj(given):
             raise TypeError
-        rows = np.array(given, float, ndmin=2, order="C")
+        rows = np.atleast_2d(np.asarray(given, float))
     except (TypeError, ValueError, OverflowError):
         raise InputError("this is not a table of real numbers; give a row for each run") from None
     columns = _columns(circuit)
@@ -156,8 +154,22 @@ def _from_array(circuit: Circuit, given: Any) -> tuple[Ints, Floats]:
             f"{' or '.join(map(str, columns))} values; {way_out}"
         )
     neurons = columns[rows.shape[1]]
-    _check(circuit, neurons, rows)
-    return neurons, rows
+    used = _used_columns(circuit, neurons, rows)
+    # This is a copy too, so that a result's replays do not follow later edits of the array.
+    kept = rows.copy() if used.all() else rows.compress(used, axis=1)
+    if not _is_plain(kept):
+        _check(circuit, neurons, rows)
+    return neurons[used], kept
+
+
+def _used_columns(circuit: Circuit, neurons: Ints, rows: Floats) -> Bools:
+    """A switch that no run closes need not be simulated."""
+    inputs = circuit.mask("input")[neurons]
+    return inputs if inputs.all() else inputs | ~np.isnan(rows).all(axis=0)
+
+
+def _is_plain(rows: Floats) -> bool:
+    return bool(rows.min(initial=0) >= -LARGEST_VALUE and rows.max(initial=0) <= LARGEST_VALUE)
 
 
 def _from_mapping(netlist: Netlist, given: Mapping[Any, Any]) -> Stimuli:
@@ -170,7 +182,7 @@ def _from_mapping(netlist: Netlist, given: Mapping[Any, Any]) -> Stimuli:
             frames[time_ps] = _from_array(circuit, rows)
     if 0 not in frames:
         raise InputError("nothing is given for time 0; add the key 0")
-    neurons = max((neurons for neurons, _ in frames.values()), key=len)
+    neurons = np.unique(np.concatenate([neurons for neurons, _ in frames.values()]))
     runs = max(len(rows) for _, rows in frames.values())
     limits.VALUES.check(runs * len(frames) * len(neurons))
     values = np.full((runs, len(frames), len(neurons)), np.nan)
@@ -197,7 +209,9 @@ def _from_table(netlist: Netlist, table: Table) -> Stimuli:
     data = grid.part(columns=slice(leading, None))
     neurons, rows = columns[data.shape[1]], data.numbers()
     _check(circuit, neurons, rows, data)
-    neurons, rows = np.sort(neurons), rows[:, np.argsort(neurons)]
+    order = np.argsort(neurons)
+    order = order[_used_columns(circuit, neurons, rows)[order]]
+    neurons, rows = neurons[order], rows.take(order, axis=1)
     if not leading:
         return Stimuli.steady(neurons, rows)
     unit = _TIME_COLUMN.fullmatch(header[leading - 1])

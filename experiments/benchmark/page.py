@@ -1,0 +1,90 @@
+"""Measure everything on the performance page, and rewrite its tables.
+
+A group is a module with lists of generators: `COMPARISONS` of `Comparison`, `BUDGETS` of
+(work, seconds, budget in seconds), and `TABLES` of a header and rows. Naming groups renews only
+their rows. --quick prints a few rows, and writes nothing.
+"""
+
+import multiprocessing
+import re
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from itertools import islice
+
+from apnn_hw.files import write_text
+from experiments.benchmark.harness import duration
+from experiments.common import ROOT, parser
+
+GROUPS = [
+    *("synchronous", "asynchronous", "verilator", "analog"),
+    *("growth", "training", "verdict", "sweep", "pruning", "explore"),
+    *("styles", "commands"),
+]
+HEADERS = {
+    "comparisons": ("work", "peer", "peer took", "apnn_hw took", "ratio", "target"),
+    "budgets": ("work", "took", "budget"),
+}
+PAGE = ROOT / "docs/performance.md"
+
+
+def rows_of(group):
+    """Each row's table and cells."""
+    module = import_module(f"experiments.benchmark.{group}")
+    for measure in getattr(module, "COMPARISONS", ()):
+        for row in measure():
+            ratio = f"{row.ratio:,.0f}×" if row.ratio >= 20 else f"{row.ratio:.2f}×"
+            target = f"{row.target:,}×" + " (missed)" * (row.ratio < row.target)
+            times = map(duration, (row.peer_s, row.ours_s))
+            yield "comparisons", (row.work, row.peer, *times, ratio, target)
+    for measure in getattr(module, "BUDGETS", ()):
+        for work, seconds, budget_s in measure():
+            budget = f"{budget_s:g} s" + " (missed)" * (seconds > budget_s)
+            yield "budgets", (work, duration(seconds), budget)
+    for measure in getattr(module, "TABLES", ()):
+        yield from ((measure.__name__, cells) for cells in measure())
+
+
+def line(cells):
+    return f"| {' | '.join(cells)} |\n"
+
+
+def measure(group, most=None):
+    rows = []
+    for table, cells in islice(rows_of(group), most):
+        print(line(cells), end="", flush=True)
+        rows.append((table, cells))
+    return rows
+
+
+def renewed(page, name, rows, *, keep_others):
+    """The page with new rows in one table. A row is known by its work, and its peer if any."""
+
+    def key(cells):
+        return cells[0].partition(" (")[0], cells[1] if name == "comparisons" else ""
+
+    def table(match):
+        old = [text[2:-2].split(" | ") for text in match[0].splitlines()[2:]] * keep_others
+        header, *new = [HEADERS[name], *rows] if name in HEADERS else rows
+        merged = {key(cells): cells for cells in (*old, *new)}
+        return "".join(map(line, (header, ["---"] * len(header), *merged.values())))
+
+    return re.sub(rf"(?<=<!-- {name} -->\n)(\|.*\n)*", table, page)
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+    asked, tables = options.parse_args(), {}
+    if asked.quick:
+        for group in asked.groups or GROUPS[:2]:
+            measure(group, most=2)
+        return
+    for group in asked.groups or GROUPS:
+        # A process for each group, so that none inherits another's memory or threads.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            for table, cells in fresh.submit(measure, group).result():
+                tables.setdefault(table, []).append(cells)
+    page = PAGE.read_text(encoding="utf-8")
+    for name, rows in tables.items():
+        page = renewed(page, name, rows, keep_others=bool(asked.groups))
+    write_text(PAGE, page)
