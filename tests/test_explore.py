@@ -106,11 +106,11 @@ def test_workers_do_not_change_the_answer(small, monkeypatch):
     assert shared.netlist.digest == small.netlist.digest
 
 
-def test_an_area_limit_is_met_with_fewer_lanes(small):
-    limit = 0.9 * small.best["area_um2"]
-    found = apnn_hw.explore(layered(), 0.03, max_area_um2=limit, **QUICK)
+def test_an_area_limit_is_met_with_fewer_lanes(digits):
+    limit = 0.6 * digits.best["area_um2"]
+    found = apnn_hw.explore(digits.source, 0.02, max_area_um2=limit, **QUICK)
     assert found.best["lanes"] and all(row["area_um2"] <= limit for row in found.front)
-    assert found.best["worst_latency_ps"] > small.best["worst_latency_ps"]
+    assert found.best["worst_latency_ps"] > digits.best["worst_latency_ps"]
 
 
 def test_a_latency_limit_is_met_without_the_clock(small):
