@@ -240,3 +240,30 @@ def test_memory_follows_the_links():
         tracemalloc.stop()
     # The neurons and the library cost the same in both.
     assert peaks[1] < peaks[0] / 5
+
+
+def test_a_sample_of_masks_stands_for_others_like_it():
+    random = np.random.default_rng(1)
+    patterns = random.normal(0, 0.3, (4, 32))
+    masks = random.permuted(np.tile(np.arange(32) < 16, (8 + 256, 1)), axis=1)
+    netlist = apnn_hw.Netlist(
+        {"library": {"patterns": patterns}, "layers": {"y": trained(32, "y")}}
+    )
+    pruned = prune(netlist, 0.02, stimuli=np.where(masks[:8], 0.0, np.nan))
+    fresh = total_error(pruned.netlist, 0.01, np.where(masks[8:], 0.0, np.nan), seed=5)
+    assert fresh.total_error < pruned.report["fresh_masks_error"] <= 0.02
+    assert pruned.report["links"] < netlist.circuit.links / 2
+
+
+def test_a_limit_that_the_words_are_too_short_for_says_so():
+    with pytest.raises(RequirementError, match=r"Unpruned and with no noise it has 0\.\d+"):
+        prune(example("digits", {"defaults.state_format": "s4"}), 0.02)
+
+
+def test_the_link_counts_on_a_short_axis_do_not_run_together():
+    patterns = np.random.default_rng(0).normal(0, 0.3, (4, 24))
+    figure = apnn_hw.plot("pruning", stored(patterns, x=inputs(16), y=trained(8, "x", "y")))
+    figure.draw_without_rendering()
+    labels = [text for text in figure.axes[0].get_xticklabels(which="both") if text.get_text()]
+    boxes = [label.get_window_extent() for label in labels]
+    assert len(boxes) > 2 and all(box.count_overlaps(boxes) == 1 for box in boxes)

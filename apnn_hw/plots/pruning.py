@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from apnn_hw.plots.precision import error_curves
 from apnn_hw.plots.request import Request
@@ -24,6 +25,9 @@ def draw_pruning(request: Request) -> Figure:
     axes = figure.subplots()
     error_curves(axes, pruning_curves(netlist, workload), request.max_error)
     axes.set(xscale="log", xlabel="links in the circuit")
+    # Under two decades the minor ticks get labels, and as powers of ten those run together.
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.xaxis.set_minor_formatter(LogFormatter())
     axes.set_ylabel(f"total rms error, at input noise {request.input_noise:g}")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     figure.suptitle(as_text(netlist.name), fontsize=10)

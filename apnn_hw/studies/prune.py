@@ -12,6 +12,7 @@ import numpy as np
 
 from apnn_hw.errors import InputError, RequirementError
 from apnn_hw.netlist import Netlist
+from apnn_hw.studies.fresh_masks import FreshMasks
 from apnn_hw.studies.pruner import METHODS, Pruner
 from apnn_hw.studies.rewiring import count_links
 from apnn_hw.studies.total_error import Errors, Workload, require_number
@@ -72,13 +73,17 @@ def _rounded_up(design: Design) -> float:
     return float(f"{_error_of(design) * 1.001:.4g}")
 
 
-def fewest_links(pruner: Pruner, max_error: float) -> Design:
-    """The smallest design found whose total error stays within the limit on fresh noise."""
+def fewest_links(pruner: Pruner, max_error: float, fresh: FreshMasks | None = None) -> Design:
+    """The smallest design found whose total error stays within the limit on fresh noise.
+
+    It does so on the `fresh` masks too, if any design does.
+    """
     passed: list[Design] = []
 
     def passes(size: int) -> bool:
         design = _design(pruner, size, max_error)
-        if met := design.errors.total_error_bound <= max_error:
+        met = design.errors.total_error_bound <= max_error
+        if met := met and not (fresh and fresh.error(design.netlist) > max_error):
             passed[:] = [design]
         return met
 
@@ -90,6 +95,8 @@ def fewest_links(pruner: Pruner, max_error: float) -> Design:
             _first(failed, size, passes, resolution=1 / 500)
             return passed[0]
     best = min((_design(pruner, size) for size in sizes), key=_error_of)
+    if fresh and _error_of(best) <= max_error:
+        return fewest_links(pruner, max_error)
     if not best.errors.stable:
         raise RequirementError(
             "no pruned circuit is stable; fold it, relax the limits, or check it with `analyze`"
@@ -97,8 +104,14 @@ def fewest_links(pruner: Pruner, max_error: float) -> Design:
     raise RequirementError(
         f"no circuit that '{pruner.method}' finds has a total error of {max_error:g} at input "
         f"noise {pruner.workload.input_noise:g}; it can meet {_rounded_up(best):g}, with "
-        f"{best.links:,} links"
+        f"{best.links:,} links{_blamed(pruner, max_error)}"
     )
+
+
+def _blamed(pruner: Pruner, max_error: float) -> str:
+    recall = pruner.workload.measure(pruner.netlist, give_up_above=0).recall_error
+    hint = f". Unpruned and with no noise it has {recall:.4g}; `apnn-hw precision` says why"
+    return hint * (max_error < recall < math.inf)
 
 
 def within_budget(pruner: Pruner, links: int) -> Design:
@@ -181,12 +194,12 @@ def prune(
     workload = Workload.of(netlist, stimuli, input_noise, netlist.spec.seed)
     before = Design(netlist, workload.measure(netlist))
     pruner_for = partial(Pruner, netlist, workload, method, fan_in=fan_in, wire_length=wire_length)
-    pruner = pruner_for(fold=fold)
+    pruner, fresh = pruner_for(fold=fold), FreshMasks(netlist, workload)
     budget = partial(within_budget, links=netlist.circuit.size**2 if links is None else int(links))
     if max_error is None:
         design = _best(pruner, budget, _error_of)
     else:
-        fewest = partial(fewest_links, max_error=max_error)
+        fewest = partial(fewest_links, max_error=max_error, fresh=fresh)
         design = _best(pruner, fewest, _links_of)
         if fold is None and pruner.folds and design.links > before.links:
             # Folding has filled in a sparse loop, or a chain with a narrow middle.
@@ -205,13 +218,13 @@ def prune(
         "folded": pruner.folds,
         "input_noise": input_noise,
         "masks": len(workload.masks),
-        **_figures(design),
-        "before": _figures(before),
+        **_figures(design, fresh),
+        "before": _figures(before, fresh),
     }
     return Pruned(design.netlist, report)
 
 
-def _figures(design: Design) -> dict[str, Any]:
+def _figures(design: Design, fresh: FreshMasks) -> dict[str, Any]:
     circuit = design.netlist.circuit
     receivers, sources, weights, _ = circuit.link_table()
     receivers, sources = receivers[weights != 0], sources[weights != 0]
@@ -224,4 +237,5 @@ def _figures(design: Design) -> dict[str, Any]:
         "longest_wire": float(lengths.max(initial=0)),
         "sources_used": int(np.count_nonzero(~floating[np.unique(sources)])),
         **asdict(design.errors),
+        "fresh_masks_error": fresh.error(design.netlist),
     }
