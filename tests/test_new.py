@@ -382,3 +382,22 @@ def test_bad_options_are_refused_and_nothing_is_written(cli, tmp_path, options, 
     before = table.read_bytes()
     assert message in cli("new", "f.csv", "--out", "n.toml", *options, status=2)
     assert list(tmp_path.iterdir()) == [table] and table.read_bytes() == before
+
+
+def test_a_long_table_gets_ridge_even_where_it_could_be_recalled_exactly():
+    draft = apnn_hw.new(DIGITS[:150], label=64)
+    unseen = apnn_hw.map_patterns(draft.netlist, DIGITS[150:350])
+    assert draft.netlist.spec.layers["y"].ridge > 0
+    assert apnn_hw.accuracy(apnn_hw.simulate(draft.netlist, unseen.stimuli), unseen.patterns) > 0.8
+
+
+def test_a_test_that_leaves_no_neuron_free_is_refused():
+    netlist = apnn_hw.new(PIXELS[:8], architecture="homogeneous").netlist.set({"stimulus": None})
+    with pytest.raises(InputError, match="every neuron would be clamped"):
+        apnn_hw.map_patterns(netlist, PIXELS[8:])
+    assert apnn_hw.learn(netlist, PIXELS[8:10]).added == [0, 1]
+
+
+def test_a_command_refuses_a_bad_mapping_that_it_has_no_use_for(cli):
+    refusal = cli("analyze", NETLISTS / "xor.toml", "--set", "mapping.scale=0", status=2)
+    assert "mapping.scale" in refusal

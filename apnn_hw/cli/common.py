@@ -50,8 +50,10 @@ def load_netlist(
     """Load a command's netlist, and refuse before any work if it would write over an input."""
     from apnn_hw import load
     from apnn_hw.files import refuse_overwrite
+    from apnn_hw.netlist.mapping import column_map
 
     netlist = load(path, sets or ())
+    column_map(netlist)
     refuse_overwrite(writes, [*netlist.files, *reads])
     return netlist
 

@@ -43,7 +43,7 @@ def learn(netlist: Netlist, patterns: Any, *, keep: bool = False) -> Learned:
             )
         if not keep and any(group.ridge for group in netlist.trained):
             raise InputError("a ridge fit needs all of its patterns; add --keep")
-    mapped = map_patterns(netlist, patterns)
+    mapped = map_patterns(netlist, patterns, to_test=False)
     if (blank := np.isnan(mapped.patterns).any(axis=1)).any():
         raise InputError(f"pattern {blank.argmax()} has a blank or no label; fill it in")
     rows = list(range(len(mapped.patterns)))

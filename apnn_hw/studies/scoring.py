@@ -25,11 +25,12 @@ class Mapped:
     """The same, with NaN for each floating neuron that is to be recalled."""
 
 
-def map_patterns(netlist: Netlist, source: Any) -> Mapped:
+def map_patterns(netlist: Netlist, source: Any, *, to_test: bool = True) -> Mapped:
     """Put a file, a folder of pictures or an array through the netlist's `[mapping]`.
 
     Inputs are clamped. With no inputs, each row is clamped where it is not blank and the netlist's
-    own `stimulus`, if it has one, is closed; the rows of that are used in turn.
+    own `stimulus`, if it has one, is closed; the rows of that are used in turn. Patterns
+    that are `to_test` must leave some neuron free.
     """
     mapping, circuit = column_map(netlist), netlist.circuit
     widths = [mapping.width, mapping.width - bool(mapping.classes)]
@@ -46,7 +47,13 @@ def map_patterns(netlist: Netlist, source: Any) -> Mapped:
             f"{circuit.names[visible[place]]} needs; fill it in"
         )
     closed = inputs if inputs.any() else _own_clamps(netlist, len(patterns))[:, visible]
-    return Mapped(patterns, np.where(closed, patterns, np.nan))
+    stimuli = np.where(closed, patterns, np.nan)
+    if to_test and not np.isnan(stimuli).any():
+        raise InputError(
+            f"{raw.grid.source}: every neuron would be clamped, which tests nothing; leave cells "
+            "blank, or say which neurons float with --set stimulus=FILE"
+        )
+    return Mapped(patterns, stimuli)
 
 
 def _own_clamps(netlist: Netlist, rows: int) -> Bools:

@@ -49,6 +49,8 @@ class _Sizer:
         self.material, self.recipe = material, recipe
         self.inputs = material.patterns[:, material.closed[0]]
         self.notes: list[str] = []
+        self.generalizes = False
+        """Whether hidden neurons were chosen to fit new patterns, and not to recall these."""
         self.fit = lru_cache(maxsize=2)(self._fit)
 
     def sizing(self) -> Sizing:
@@ -70,6 +72,9 @@ class _Sizer:
                 f"the patterns are too many or too alike for exact recall, so ridge {ridge:g} "
                 "fits them (--ridge)"
             )
+        elif ridge is None and self.generalizes:
+            ridge = fit.best_ridge(_BRISK_RADIUS)
+            self.notes.append(f"ridge {ridge:g} does best on patterns left out (--ridge)")
         hidden = list(zip(layers, self._tables(layers), strict=True))
         return Sizing(hidden, ridge or 0.0, fit.radius(ridge or 0.0), self.notes)
 
@@ -135,24 +140,25 @@ class _Sizer:
         suffice = input_links and self.fit(()).radius() <= _SLOW_RADIUS
         if suffice or not np.ptp(self.inputs, axis=0).any():
             return ()
-        layer = self._for_exact_recall() or Hidden(
-            "tanh", min(max(rows, _FEW_PATTERNS), _USUAL_NEURONS)
-        )
+        exact = self._for_exact_recall()
+        self.generalizes = not exact and not self._is_short()
+        layer = exact or Hidden("tanh", min(max(rows, _FEW_PATTERNS), _USUAL_NEURONS))
         self.notes.append(
             f"the clamped columns cannot recall the rest well, so {layer.count} random "
             f"{layer.kind} neurons were added (--hidden)"
         )
         return (layer,)
 
-    def _for_exact_recall(self) -> Hidden | None:
+    def _is_short(self) -> bool:
         """A long table, or a classifier's, is judged on new patterns, where ridge does better."""
         rows, columns = self.material.patterns.shape
-        is_memory = rows <= _FEW_PATTERNS or (
-            rows <= 2 * columns and not self.material.mapping.classes
-        )
+        return rows <= _FEW_PATTERNS or (rows <= 2 * columns and not self.material.mapping.classes)
+
+    def _for_exact_recall(self) -> Hidden | None:
+        rows = len(self.inputs)
         # Hard limiters tell apart patterns that are nearly alike, but do not interpolate.
         tries = [("tanh", _BRISK_RADIUS), ("sign", _BRISK_RADIUS), ("sign", _SLOW_RADIUS)]
-        for kind, radius in tries if is_memory and not self.recipe.ridge else ():
+        for kind, radius in tries if self._is_short() and not self.recipe.ridge else ():
             layers = self._padded((Hidden(kind, 1),), radius, min(16 * rows, _MOST_CHOSEN))
             if self._radius(layers) <= radius:
                 return layers[0]
