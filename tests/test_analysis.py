@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -203,3 +204,14 @@ def test_the_radius_of_large_matrices():
     assert spectra.spectral_radius(crowded) == pytest.approx(
         np.abs(np.linalg.eigvals(crowded)).max()
     )
+
+
+def test_advice_can_be_pasted_into_a_shell():
+    links = {name: {"weights": "projection"} for name in ("x", "a.b $c")}
+    layers = {
+        "x": {"kind": "input", "size": 2},
+        "a.b $c": {"kind": "floating", "size": 1, "from": links},
+    }
+    netlist = apnn_hw.Netlist({"library": {"patterns": [[1, 0, 1], [0, 1, 1]]}, "layers": layers})
+    override = shlex.split(apnn_hw.analyze(netlist)["advice"][-1])[-1]
+    assert apnn_hw.analyze(netlist.set([override]))["spectral_radius"] == 0

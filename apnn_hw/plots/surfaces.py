@@ -60,6 +60,8 @@ def draw_surface(request: Request) -> Figure:
         axes.legend()
         return figure
     figure, finite = new_figure(9.5, 3.4), both[np.isfinite(both)]
+    # The layout leaves no room for the labels of 3D axes.
+    figure.set_layout_engine("constrained", wspace=0.12)
     low, high = (finite.min(), finite.max()) if finite.size and np.ptp(finite) else (-1, 1)
     for place, (values, title) in enumerate(zip(both, _TITLES, strict=True), 1):
         space: Any = figure.add_subplot(1, 3, place, projection="3d")

@@ -1,5 +1,6 @@
 """What an analysis means for the design, in plain words, with the gravest matter first."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -112,4 +113,5 @@ def _folding(netlist: Netlist, report: Report) -> Iterator[str]:
         keys = [("from", name)] + [("relaxation",)] * (
             "relaxation" in netlist.document["layers"][name]
         )
-        yield f"{words}: " + " ".join(f"--set {dotted(('layers', name, *k))}=none" for k in keys)
+        sets = (shlex.quote(f"{dotted(('layers', name, *key))}=none") for key in keys)
+        yield f"{words}: " + " ".join(f"--set {each}" for each in sets)
