@@ -179,3 +179,34 @@ def test_the_command_chooses_a_time_and_warns_of_a_slow_clock(cli, tmp_path):
     assert 4 < written["until_ps"] / 1.8e6 < 12
     assert "no clock" in written["notes"][0]
     assert "until" in cli(*arguments, "--set", "layers.y.analog.tau=1us", "--until", "0", status=2)
+
+
+def with_feedback(weights):
+    links = {"x": {"weights": [[1.0]] * len(weights)}, "y": {"weights": weights}}
+    y = {"kind": "floating", "size": len(weights), "state_format": "s12f8", "analog": TAU}
+    layers = {"x": {"kind": "input", "size": 1}, "y": y | {"from": links}}
+    return apnn_hw.Netlist({"layers": layers})
+
+
+def test_negative_feedback_may_rest_on_a_step(tmp_path):
+    assert_agrees(with_feedback([[-1.0]]), [[77 / 256]], tmp_path, "20us")
+
+
+def test_an_abandoned_run_fails_and_is_not_written(tmp_path):
+    apnn_hw.export_spice(with_feedback([[-1.0]]), tmp_path, [[77 / 256]], "20us")
+    deck = tmp_path / "circuit.cir"
+    deck.write_text(deck.read_text().replace("ramped(V", "nint(V"))
+    done = subprocess.run(["ngspice", "-b", deck], cwd=tmp_path, capture_output=True, timeout=120)
+    assert done.returncode == 1 and not (tmp_path / "run_0.txt").exists()
+
+
+def test_ngspice_would_not_overwrite_the_stimulus(tmp_path):
+    (stimulus := tmp_path / "run_0.txt").write_text("0.5\n")
+    with pytest.raises(apnn_hw.InputError, match="overwrite"):
+        apnn_hw.export_spice(with_feedback([[0.5]]), tmp_path, str(stimulus), "1us")
+
+
+def test_a_large_deck_warns_of_the_wait(tmp_path):
+    for size, notes in (2, 0), (230, 1):
+        netlist = with_feedback(np.full((size, size), 0.001))
+        assert len(apnn_hw.export_spice(netlist, tmp_path, [[1]], "1us")["notes"]) == notes

@@ -18,7 +18,7 @@ from apnn_hw.engines import simulate
 from apnn_hw.engines.stimuli import Stimuli, read_stimuli
 from apnn_hw.errors import InputError, located
 from apnn_hw.export.spice_checks import require_expressible
-from apnn_hw.export.spice_parts import LayerParts, has_switch, layer_names, number
+from apnn_hw.export.spice_parts import RAMPS, LayerParts, has_switch, layer_names, number
 from apnn_hw.files import refuse_overwrite, replacing
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.crossbar import programmed
@@ -27,6 +27,7 @@ __all__ = ["export_spice"]
 
 _SAMPLES = 500
 _PERIODS_IN_TAU = 100
+_MANY_LINKS = 50_000
 
 
 def export_spice(
@@ -38,11 +39,13 @@ def export_spice(
     has `files`, `runs`, `until_ps`, `notes`, and `nodes`: each neuron's node in the deck.
     """
     circuit, path = netlist.circuit, Path(out) / "circuit.cir"
-    refuse_overwrite([path], [*netlist.files, stimuli if isinstance(stimuli, Path) else None])
+    read = netlist.files + ([Path(stimuli)] if isinstance(stimuli, (str, PathLike)) else [])
     netlist.require_recall()
     require_expressible(netlist)
     runs = read_stimuli(netlist, stimuli)
     limits.SPICE_ELEMENTS.check(circuit.links + runs.times_ps.size * circuit.size)
+    results = (path.with_name(f"run_{run}.txt") for run in range(len(runs)))
+    refuse_overwrite([path, *results], read)
     tau_ps = min(k.analog.tau_ps for k in circuit.firing_layers if k.analog and k.analog.tau_ps)
     with located("until"):
         if until is None:
@@ -65,6 +68,11 @@ def export_spice(
             f"the deck has no clock, so its transient differs from that of PEs that fire every "
             f"{format_time(circuit.cycle_ps)}; they agree up to tau/{_PERIODS_IN_TAU}"
         )
+    if circuit.links > _MANY_LINKS:
+        notes.append(
+            f"with {circuit.links:,} links, ngspice may need minutes for each run; "
+            "give a stimulus with few rows, or prune first"
+        )
     return {
         "files": [path],
         "runs": len(runs),
@@ -82,6 +90,7 @@ def _circuit(netlist: Netlist, names: dict[str, str], nodes: list[str]) -> Itera
     circuit, nominal, spec = netlist.circuit, netlist.design.circuit, netlist.spec
     yield f"* APNN {_as_comment(netlist.name)}: chip {spec.chip} of seed {spec.seed}, by apnn_hw"
     yield "* A state of 1 is one volt. `ngspice -b circuit.cir` writes run_N.txt for each run."
+    yield RAMPS
     for layer in circuit.firing_layers:
         analog = spec.layers[layer.name].analog
         crossbar = (
@@ -146,6 +155,10 @@ foreach n {" ".join(map(str, range(runs)))}
   reset
   tran {number(sample_ps)}p {until_ps}p 0 {number(min(sample_ps, tau_ps / 10))}p uic
   linearize
+  if $sim_status
+    echo Error: run $n was abandoned and is not written.
+    quit 1
+  end
   wrdata run_{{$n}}.txt {voltages}
   destroy all
 end

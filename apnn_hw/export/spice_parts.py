@@ -10,12 +10,19 @@ from apnn_hw.arithmetic import Format, Function
 from apnn_hw.circuit import AnalogNode, Circuit, Layer
 from apnn_hw.netlist.crossbar import Crossbar
 
-__all__ = ["LayerParts", "has_switch", "layer_names", "number"]
+__all__ = ["RAMPS", "LayerParts", "has_switch", "layer_names", "number"]
 
 _CHARGING_OHMS = 10_000.0
 _STIFF = 1e4
 """How much faster than the node an ideal switch or a rail acts."""
 _PLAIN_SIEMENS = 1e-5
+
+RAMPS = """\
+* Rounding with a narrow ramp beside each step, for a loop that can come to rest on one.
+.func ramp(u) {min(max(u, 0), 1)}
+.func odd_step(u) {ramp(1000*(u - 0.5)) - ramp(-1000*(u + 0.5))}
+.func ramped(u) {2*nint(u/2) + odd_step(u - 2*nint(u/2))}"""
+_RAMPED_SIGN = "(1 - 2*ramp(-1e6*u))"
 
 _FUNCTIONS = {
     Function.IDENTITY: "u",
@@ -54,13 +61,6 @@ def _clipped(value: str, low: float | str, high: float | str) -> str:
     return f"min(max({value}, {low}), {high})"
 
 
-def _converted(value: str, word: Format) -> str:
-    if not word.is_fixed:
-        return value
-    step = repr(word.step)
-    return f"({step}*{_clipped(f'nint({value}/{step})', word.lowest_code, word.highest_code)})"
-
-
 def _bowed(value: str, word: Format, peak_lsb: float) -> str:
     if not peak_lsb:
         return value
@@ -90,6 +90,9 @@ class LayerParts:
         self.siemens = crossbar.siemens / crossbar.gain if crossbar else _PLAIN_SIEMENS
         """What an amplifier takes for a weight of 1."""
         self.ports = dict(enumerate(nodes))
+        own = layer.block(layer.name)
+        self.ramped = own is not None and (own.weights[own.sources == own.receivers] < 0).any()
+        """Negative feedback holds a node on a step, where ngspice fails. Ramps are slower."""
 
     def lines(self) -> Iterator[str]:
         yield from self._dacs()
@@ -104,12 +107,18 @@ class LayerParts:
             yield from self._integrator(index, pe)
             yield from self._output(index, pe)
 
+    def _converted(self, value: str, word: Format) -> str:
+        if not word.is_fixed:
+            return value
+        code = f"{'ramped' if self.ramped else 'nint'}({value}/{word.step!r})"
+        return f"({word.step!r}*{_clipped(code, word.lowest_code, word.highest_code)})"
+
     def _dacs(self) -> Iterator[str]:
         node = self.layer.analog
         if node and node.dac.is_fixed:
             for source in np.r_[(0, *(self.circuit[b.source].span for b in self.layer.blocks))][1:]:
                 port = self.ports[source] = f"{self.name}_dac{source}"
-                level = _converted(f"V({self.nodes[source]})", node.dac)
+                level = self._converted(f"V({self.nodes[source]})", node.dac)
                 yield f"B{port} {port} 0 V={_bowed(level, node.dac, node.dac_nonlinearity)}"
 
     def _crossbar(self, crossbar: Crossbar) -> Iterator[str]:
@@ -204,12 +213,13 @@ class LayerParts:
         layer, value = self.layer, f"V({pe}_node)"
         function, state = Function(layer.functions[index]), layer.state_format
         if function.needs_table and layer.table_format:
-            value = _converted(value, layer.table_format)
-        value = re.sub(r"\bu\b", value, _FUNCTIONS[function])
+            value = self._converted(value, layer.table_format)
+        ramped_sign = self.ramped and function == Function.SIGN
+        value = re.sub(r"\bu\b", value, _RAMPED_SIGN if ramped_sign else _FUNCTIONS[function])
         if layer.analog and layer.analog.adc_nonlinearity:
-            constant = value if function == Function.IDENTITY else _converted(value, state)
+            constant = value if function == Function.IDENTITY else self._converted(value, state)
             value = _bowed(constant, state, layer.analog.adc_nonlinearity)
-        value = _converted(value, state)
+        value = self._converted(value, state)
         if layer.box:
             value = _clipped(value, *layer.box)
         if has_switch(layer) and layer.clamp_loads_register:
