@@ -107,3 +107,13 @@ def test_a_long_trace_streams(tmp_path):
         return peak
 
     assert peak_bytes("120us") < 1.5 * peak_bytes("45us")
+
+
+def test_only_its_own_save_file_is_replaced(tmp_path):
+    result, layout = simulate(load(NETLISTS / "xor.toml"), until="50ns"), tmp_path / "t.gtkw"
+    write_trace(result, tmp_path / "t.vcd", "x")
+    write_trace(result, tmp_path / "t.vcd", "y")
+    assert "apnn.y.y_0" in layout.read_text()
+    layout.write_text("[*]\n[*] GTKWave Analyzer\n")
+    write_trace(result, tmp_path / "t.vcd")
+    assert layout.read_text() == "[*]\n[*] GTKWave Analyzer\n"

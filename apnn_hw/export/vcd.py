@@ -26,6 +26,7 @@ from apnn_hw.files import refuse_overwrite, replacing
 __all__ = ["write_vcd"]
 
 _TOP = "apnn"
+_SIGNATURE = "[*] Written by apnn_hw, and replaced with the dump for as long as this line stays.\n"
 _SHOWN_OF_A_LAYER = 32
 _WINDOW_PIXELS = (1300, 750)
 _WAVE_PIXELS = 750
@@ -62,7 +63,7 @@ class _Signals:
 def write_vcd(
     result: Result, path: str | PathLike[str], neurons: str | list[str] | None = None
 ) -> None:
-    """Stream the chosen neurons to a VCD file, and write a `.gtkw` file beside it.
+    """Stream the chosen neurons to a VCD file, and write a `.gtkw` file unless the user has one.
 
     Runs follow one another at a round interval, and the variable `run` says which is which.
     """
@@ -92,8 +93,12 @@ def write_vcd(
                 has_begun = True
             writer.change(variable, time_ps, value)
         writer.close(interval_ps * (len(result) - 1) + int(result.end_ps[-1]))
-    with replacing(layout) as file:
-        _write_layout(file, path, list(signals.values()), int(result.end_ps[0]))
+    # A layout that GTKWave has saved is the user's, and serves the new dump as well.
+    is_ours = layout.is_file() and layout.read_bytes().startswith(_SIGNATURE.encode())
+    if is_ours or not layout.exists():
+        with replacing(layout) as file:
+            file.write(_SIGNATURE)
+            _write_layout(file, path, list(signals.values()), int(result.end_ps[0]))
 
 
 def _round_above(time_ps: int) -> int:
