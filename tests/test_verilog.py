@@ -290,3 +290,13 @@ def test_the_testbench_would_not_overwrite_the_stimulus(tmp_path):
     (tmp_path / "trace.csv").write_text("1,0,0\n")
     with pytest.raises(InputError, match="would overwrite the input"):
         export_verilog(small(), tmp_path, tmp_path / "trace.csv")
+
+
+def test_a_huge_expected_trace_is_refused_before_writing(tmp_path):
+    flips = {"from": {"y": {"weights": -np.eye(64), "weight_format": "s4"}}, "initial": 0.5}
+    netlist = Netlist(
+        {"layers": {"y": {"kind": "floating", "size": 64, "state_format": "s8f4", **flips}}}
+    )
+    with pytest.raises(InputError, match="changes in a testbench"):
+        export_verilog(netlist, tmp_path / "rtl", until="8ms")
+    assert not (tmp_path / "rtl").exists()

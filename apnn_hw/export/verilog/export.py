@@ -1,6 +1,7 @@
 """From a netlist to a folder of Verilog."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import jinja2
 
+from apnn_hw import limits
 from apnn_hw.arithmetic import Function
 from apnn_hw.arithmetic.draws import Purpose
 from apnn_hw.circuit import Circuit, Layer
@@ -28,6 +30,9 @@ from apnn_hw.netlist.document import Keys, dotted
 __all__ = ["export_verilog"]
 
 _STIMULI, _EXPECTED = "apnn_stimuli.txt", "apnn_expected.txt"
+_CHANGES = replace(
+    limits.TRACE_ROWS, what="changes in a testbench", way_out="use fewer runs, or a shorter until"
+)
 
 
 def export_verilog(
@@ -47,6 +52,7 @@ def export_verilog(
         with located(netlist.path):
             raise InputError(f"{dotted(('layers', *keys))}: {cause}")
     result = simulate(netlist, stimuli, until=until)
+    _CHANGES.check(int(result.activity().changes.sum()))
     schedule, stems = Schedule(circuit), text.stems(circuit)
     obstacle = next(schedule.obstacles(result), None)
     slots = slots_of if obstacle else schedule.cycles_of
