@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from apnn_hw.studies.cost import costs as costs
     from apnn_hw.studies.cost_technology import load_technology as load_technology
     from apnn_hw.studies.explore import explore as explore
+    from apnn_hw.studies.failure import write_failure as write_failure
     from apnn_hw.studies.learning import learn as learn
     from apnn_hw.studies.precision import precision as precision
     from apnn_hw.studies.prune import prune as prune
@@ -45,7 +46,6 @@ if TYPE_CHECKING:
     from apnn_hw.studies.total_error import total_error as total_error
     from apnn_hw.studies.verdict import timing_analysis as timing_analysis
     from apnn_hw.studies.verdict import timing_verdict as timing_verdict
-    from apnn_hw.studies.verdict import write_failure as write_failure
 
 _HOMES = {
     "Bench": "engines.bench",
@@ -83,7 +83,7 @@ _HOMES = {
     "timing_analysis": "studies.verdict",
     "timing_verdict": "studies.verdict",
     "total_error": "studies.total_error",
-    "write_failure": "studies.verdict",
+    "write_failure": "studies.failure",
     "write_report": "plots.report",
     "write_states": "export.tables",
     "write_trace": "export.tables",

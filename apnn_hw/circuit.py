@@ -233,6 +233,24 @@ class Circuit:
         return np.concatenate([layer.initial for layer in self])
 
     @cached_property
+    def bias(self) -> Floats:
+        return np.concatenate([layer.bias for layer in self])
+
+    @cached_property
+    def positions(self) -> Floats:
+        return np.vstack([layer.positions for layer in self])
+
+    @cached_property
+    def steps(self) -> Floats:
+        """One LSB of each register; 0 for a float one."""
+        return np.array([layer.state_format.step for layer in self])[self.layer_of]
+
+    @property
+    def visible(self) -> Bools:
+        """The neurons that have a column in patterns and stimuli: all but the hidden ones."""
+        return self.mask("input", "floating")
+
+    @cached_property
     def fan_out(self) -> Ints:
         return np.bincount(self.link_table()[1], minlength=self.size)
 
@@ -300,6 +318,12 @@ class Circuit:
     def looped_layers(self) -> tuple[Layer, ...]:
         """The layers that are not `feed_forward`."""
         return tuple(layer for layer in self if not self.feed_forward[layer.start])
+
+    @cached_property
+    def feedback_blocks(self) -> list[tuple[Layer, Block]]:
+        """The blocks that come from `looped_layers`, each with the layer that it goes to."""
+        looped = {layer.name for layer in self.looped_layers}
+        return [(layer, b) for layer in self for b in layer.blocks if b.source in looped]
 
     @cached_property
     def firing_layers(self) -> tuple[Layer, ...]:

@@ -3,8 +3,19 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any
 
-__all__ = ["InputError", "RequirementError", "choose", "located", "quoted", "suggestion"]
+__all__ = [
+    "InputError",
+    "RequirementError",
+    "choose",
+    "located",
+    "quoted",
+    "require_count",
+    "require_number",
+    "suggestion",
+]
 
 
 class InputError(ValueError):
@@ -55,3 +66,16 @@ def choose(word: object, choices: Iterable[str], what: str) -> str:
         if len(alike) == 1:
             return alike[0]
     raise InputError(f"unknown {what} {quoted(word)}; {suggestion(word, choices)}")
+
+
+def require_number(name: str, value: Any, low: float, high: float = 1e100) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise InputError(f"{name}: {quoted(value)} is not a number; give one")
+    if not low <= float(value) <= high:
+        span = f"{low:g} or more" if high == 1e100 else f"from {low:g} to {high:g}"
+        raise InputError(f"{name}: {float(value):g} is out of range; use {span}")
+
+
+def require_count(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name}: {quoted(value)} is not a count; use 1 or more")

@@ -12,6 +12,7 @@ from apnn_hw.cli.common import (
     Sets,
     Stimulus,
     Until,
+    Workers,
     load_netlist,
     number,
     progress_bar,
@@ -40,7 +41,7 @@ def chip_yield(
     sets: Sets = None,
     until: Until = None,
     out: Annotated[Path | None, typer.Option(metavar="F.csv", help="A row for each chip.")] = None,
-    workers: Annotated[int | None, typer.Option(help="By default, all cores.")] = None,
+    workers: Workers = None,
     as_json: Json = False,
 ) -> None:
     """Manufacture many chips: how their errors spread, how many are unstable, and the yield."""

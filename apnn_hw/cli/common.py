@@ -5,21 +5,27 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Protocol
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
     from apnn_hw.netlist import Netlist
+    from apnn_hw.studies.pool import Progress
 
 __all__ = [
     "Json",
     "NetlistPath",
+    "Scheduler",
     "Sets",
     "Stimulus",
+    "TechnologyPath",
+    "TestPath",
     "Until",
+    "Workers",
     "load_netlist",
     "number",
+    "option",
     "progress_bar",
     "show",
     "table",
@@ -38,6 +44,20 @@ Stimulus = Annotated[
 Until = Annotated[
     str | None, typer.Option(metavar="TIME", help="Stop here, and not when the outcome is known.")
 ]
+Workers = Annotated[int | None, typer.Option(metavar="N", help="By default, one for each core.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")
+]
+TestPath = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Unseen patterns, as given to `new`.")
+]
+TechnologyPath = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A technology table for the costs.")
+]
+
+
+def option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
 
 
 def load_netlist(
@@ -46,15 +66,18 @@ def load_netlist(
     *,
     reads: Iterable[Path | None] = (),
     writes: Iterable[Path | None] = (),
+    draws: Path | None = None,
 ) -> "Netlist":
-    """Load a command's netlist, and refuse before any work if it would write over an input."""
+    """Load a command's netlist, and refuse before any work what could not be written after it."""
     from apnn_hw import load
     from apnn_hw.files import refuse_overwrite
-    from apnn_hw.netlist.mapping import column_map
 
     netlist = load(path, sets or ())
-    column_map(netlist)
-    refuse_overwrite(writes, [*netlist.files, *reads])
+    refuse_overwrite([*writes, draws], [*netlist.files, *reads])
+    if draws:
+        from apnn_hw.plots.style import figure_format
+
+        figure_format(draws)
     return netlist
 
 
@@ -95,12 +118,8 @@ def table(rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-class Progress(Protocol):
-    def __call__(self, done: int, total: int, /) -> None: ...
-
-
 @contextmanager
-def progress_bar(label: str) -> Iterator[Progress]:
+def progress_bar(label: str) -> Iterator["Progress"]:
     """Shown on a terminal's standard error, and not otherwise."""
     from rich import console, progress
 

@@ -1,12 +1,21 @@
 """`apnn-hw new`, `learn` and `analyze`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import apnn_hw
-from apnn_hw.cli.common import Json, NetlistPath, Sets, Stimulus, load_netlist, show, table
+from apnn_hw.cli.common import (
+    Json,
+    NetlistPath,
+    Sets,
+    Stimulus,
+    load_netlist,
+    option,
+    show,
+    table,
+)
 
 __all__ = ["commands"]
 
@@ -19,29 +28,25 @@ Patterns = Annotated[
 Out = Annotated[Path, typer.Option(metavar="NETLIST", help="The netlist to write.")]
 
 
-def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
-
-
 @commands.command()
 def new(
     patterns: Patterns,
     out: Out,
     clamp: Annotated[
-        str | None, _option("COLUMNS", "Names, 0:32, p*, a..b, a mask's file, or 50% at random.")
+        str | None, option("COLUMNS", "Names, 0:32, p*, a..b, a mask's file, or 50% at random.")
     ] = None,
-    label: Annotated[str | None, _option("COLUMN", "Classes, to become bipolar outputs.")] = None,
-    ignore: Annotated[str | None, _option("COLUMNS", "Leave these out.")] = None,
+    label: Annotated[str | None, option("COLUMN", "Classes, to become bipolar outputs.")] = None,
+    ignore: Annotated[str | None, option("COLUMNS", "Leave these out.")] = None,
     scale: Annotated[
-        str, _option("HOW", "auto, none, peak, range, standard, or a number to divide by.")
+        str, option("HOW", "auto, none, peak, range, standard, or a number to divide by.")
     ] = "auto",
     constant: Annotated[
         bool | None, typer.Option(help="Add an input of 1. By default, with a label.")
     ] = None,
-    image: Annotated[str | None, _option("8x8", "A pattern's shape; pictures are resized.")] = None,
+    image: Annotated[str | None, option("8x8", "A pattern's shape; pictures are resized.")] = None,
     hidden: Annotated[
         list[str] | None,
-        _option("KIND:COUNT", "none, tanh:N, sigmoid:N, sign:N, product, and, or unity:exp,..."),
+        option("KIND:COUNT", "none, tanh:N, sigmoid:N, sign:N, product, and, or unity:exp,..."),
     ] = None,
     steepness: Annotated[float, typer.Option(help="Of random hidden neurons.")] = 1.0,
     radius: Annotated[
@@ -49,10 +54,10 @@ def new(
     ] = None,
     ridge: Annotated[float | None, typer.Option(help="By default, only past capacity.")] = None,
     architecture: Annotated[
-        str, _option("KIND", "layered, folded, one-step or homogeneous.")
+        str, option("KIND", "layered, folded, one-step or homogeneous.")
     ] = "layered",
     input_links: Annotated[bool, typer.Option(help="Link inputs straight to outputs.")] = True,
-    relaxation: Annotated[str | None, _option("THETA", "A number, or optimal.")] = None,
+    relaxation: Annotated[str | None, option("THETA", "A number, or optimal.")] = None,
     box: Annotated[bool, typer.Option(help="Keep states within the library's range.")] = False,
     hold_out: Annotated[int, typer.Option(help="Keep this many patterns for run --test.")] = 0,
     seed: Annotated[int, typer.Option(help="Of the split, the masks and hidden neurons.")] = 0,
@@ -110,16 +115,13 @@ def learn(
 ) -> None:
     """Add patterns to a trained network, which needs none of the earlier ones."""
     loaded = load_netlist(netlist, sets, reads=[patterns], writes=[out])
-    from apnn_hw.studies.learning import COMMENTS
-
     learned = apnn_hw.learn(loaded, patterns, keep=keep)
-    learned.netlist.save(out, {} if keep else COMMENTS)
-    rank = max(group.rank for group in learned.netlist.trained)
+    learned.save(out)
     show(
         as_json,
-        {"out": out, "added": learned.added, "skipped": learned.skipped, "rank": rank},
+        {"out": out, "added": learned.added, "skipped": learned.skipped, "rank": learned.rank},
         f"wrote {out}: {len(learned.added):,} patterns added, {len(learned.skipped):,} already "
-        f"known, rank {rank:,}",
+        f"known, rank {learned.rank:,}",
     )
 
 
@@ -129,7 +131,7 @@ def analyze(
     stimulus: Stimulus = None,
     sets: Sets = None,
     failure: Annotated[
-        Path | None, _option("DIR", "Write delays and a stimulus under which it diverges.")
+        Path | None, option("DIR", "Write delays and a stimulus under which it diverges.")
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -11,9 +11,13 @@ import apnn_hw
 from apnn_hw.cli.common import (
     Json,
     NetlistPath,
+    Scheduler,
     Sets,
     Stimulus,
+    TechnologyPath,
+    TestPath,
     Until,
+    Workers,
     load_netlist,
     progress_bar,
     show,
@@ -27,17 +31,6 @@ if TYPE_CHECKING:
 __all__ = ["commands"]
 
 commands = typer.Typer()
-
-Workers = Annotated[int | None, typer.Option(metavar="N", help="By default, one for each core.")]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")
-]
-TestPath = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Unseen patterns, as given to `new`.")
-]
-TechnologyPath = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A technology table for the costs.")
-]
 
 _MOST_ROWS_SHOWN = 30
 
@@ -65,11 +58,9 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Simulate every combination of some keys' values, into one table."""
-    loaded = load_netlist(netlist, sets, reads=[stimulus, test, technology], writes=[out, plot])
-    if plot:
-        from apnn_hw.plots.style import figure_format
-
-        figure_format(plot)
+    loaded = load_netlist(
+        netlist, sets, reads=[stimulus, test, technology], writes=[out], draws=plot
+    )
     with progress_bar("sweep") as progress:
         swept = apnn_hw.sweep(
             loaded,

@@ -7,60 +7,58 @@ from typing import Annotated
 import typer
 
 import apnn_hw
-from apnn_hw.cli.common import Json, NetlistPath, Sets, Stimulus, Until, load_netlist, show
-from apnn_hw.errors import InputError
+from apnn_hw.cli.common import (
+    Json,
+    NetlistPath,
+    Sets,
+    Stimulus,
+    TechnologyPath,
+    TestPath,
+    Until,
+    load_netlist,
+    option,
+    show,
+)
 
 __all__ = ["commands"]
 
 commands = typer.Typer()
 
 
-def _file(help: str) -> object:
-    return typer.Option(metavar="FILE", help=help)
-
-
 @commands.command()
 def run(
     netlist: NetlistPath,
     stimulus: Stimulus = None,
-    test: Annotated[
-        Path | None, _file("Unseen patterns, as given to `new`: report error and accuracy.")
-    ] = None,
+    test: TestPath = None,
     sets: Sets = None,
     until: Until = None,
     engine: Annotated[str, typer.Option(metavar="compiled|simpy")] = "compiled",
-    trace: Annotated[Path | None, _file("Write every change, as .csv or .vcd.")] = None,
+    trace: Annotated[Path | None, option("FILE", "Write every change, as .csv or .vcd.")] = None,
     neurons: Annotated[
         list[str] | None, typer.Option(metavar="y[0:4]", help="Trace and plot only these.")
     ] = None,
-    out: Annotated[Path | None, _file("Write the final states, as .csv or .npy.")] = None,
-    plot: Annotated[Path | None, _file("Draw the first run's timing.")] = None,
-    technology: Annotated[Path | None, _file("A technology table, for the costs.")] = None,
+    out: Annotated[Path | None, option("FILE", "Write the final states, as .csv or .npy.")] = None,
+    plot: Annotated[Path | None, option("FILE", "Draw the first run's timing.")] = None,
+    technology: TechnologyPath = None,
     first_run: Annotated[int, typer.Option(help="The first row's number, to replay it.")] = 0,
     threads: Annotated[int | None, typer.Option(help="By default, all cores.")] = None,
     as_json: Json = False,
 ) -> None:
     """Simulate a netlist: what it recalls, how long that takes, and what precision costs."""
-    if stimulus and test:
-        raise InputError("--stimulus and --test both say what to clamp; give one of them")
     reads = [stimulus, test, technology]
-    loaded = load_netlist(netlist, sets, reads=reads, writes=[trace, out, plot])
+    loaded = load_netlist(netlist, sets, reads=reads, writes=[trace, out], draws=plot)
     from apnn_hw.cli.run_text import run_text
     from apnn_hw.export.tables import states_format
     from apnn_hw.studies.cost_technology import load_technology
+    from apnn_hw.studies.scoring import stimuli_or_test
 
     # A long wait for an outcome is announced here, but not for each point of a study.
     logging.basicConfig(format="%(message)s")
     logging.getLogger("apnn_hw").setLevel(logging.INFO)
     if out:
         states_format(out)
-    if plot:
-        from apnn_hw.plots.style import figure_format
-
-        figure_format(plot)
     prices = load_technology(technology)
-    unseen = apnn_hw.map_patterns(loaded, test) if test else None
-    stimuli, expected = (unseen.stimuli, unseen.patterns) if unseen else (stimulus, None)
+    stimuli, expected = stimuli_or_test(loaded, stimulus, test)
     result = apnn_hw.simulate(
         loaded, stimuli, until=until, engine=engine, first_run=first_run, threads=threads
     )

@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 
 import apnn_hw
-from apnn_hw.cli.common import Json, NetlistPath, Sets, load_netlist, progress_bar, show
+from apnn_hw.cli.common import (
+    Json,
+    NetlistPath,
+    Sets,
+    TestPath,
+    Workers,
+    load_netlist,
+    progress_bar,
+    show,
+)
 from apnn_hw.cli.studies_text import precision_text, prune_text, quantize_text
 
 __all__ = ["commands"]
@@ -46,23 +55,17 @@ def precision(
         bool, typer.Option("--compensated", help="Round weights as quantize does.")
     ] = False,
     stimulus: Stimulus = None,
-    test: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Patterns to test on, read by [mapping].")
-    ] = None,
+    test: TestPath = None,
     out: Out = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the pass map.")] = None,
-    workers: Annotated[int | None, typer.Option(help="By default, all cores.")] = None,
+    workers: Workers = None,
     sets: Sets = None,
     as_json: Json = False,
 ) -> None:
     """Find the smallest safe word lengths. With no limit, split the netlist's own error."""
-    loaded = load_netlist(netlist, sets, reads=[stimulus, test], writes=[out, plot])
-    if plot:
-        from apnn_hw.plots.style import figure_format
-
-        figure_format(plot)
-        if max_error is None and min_accuracy is None and threshold is None:
-            raise apnn_hw.InputError("--plot: a pass map needs a limit; give --max-error")
+    loaded = load_netlist(netlist, sets, reads=[stimulus, test], writes=[out], draws=plot)
+    if plot and max_error is None and min_accuracy is None and threshold is None:
+        raise apnn_hw.InputError("--plot: a pass map needs a limit; give --max-error")
     with progress_bar("pass map") as progress:
         found = apnn_hw.precision(
             loaded,

@@ -90,7 +90,7 @@ def driven(
         raise InputError(
             "an attached process moves the switches itself; give stimuli without times"
         )
-    neurons = np.flatnonzero(circuit.mask("input", "floating"))
+    neurons = np.flatnonzero(circuit.visible)
     start = stimuli.clamps_at(np.zeros(len(stimuli), np.int64), circuit.size)
     # With no switch known to stay closed, every PE is built.
     engine = SimpyEngine(circuit, Stimuli.steady(neurons[:0], start[:, :0]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from apnn_hw.arrays import Floats, alike
+from apnn_hw.arrays import Bools, Floats, alike
 from apnn_hw.circuit import Circuit
 from apnn_hw.engines.compiled import CompiledEngine
 from apnn_hw.engines.outcomes import Judge, Outcome
@@ -10,10 +10,17 @@ from apnn_hw.engines.query import Query
 from apnn_hw.engines.stimuli import Stimuli
 from apnn_hw.netlist import Netlist
 
-__all__ = ["ideal_answers", "references"]
+__all__ = ["ideal_answers", "mean_squared_error", "references"]
 
 _MOST_NEURONS_SOLVED = 3000
 _SAME = 1e-9
+
+
+def mean_squared_error(states: Floats, reference: Floats, free: Bools) -> Floats:
+    """Over the free neurons, which are the last axis."""
+    with np.errstate(all="ignore"):
+        squares = np.where(free, states - reference, 0.0) ** 2
+        return np.asarray(squares.sum(axis=-1) / np.maximum(free.sum(axis=-1), 1))
 
 
 def references(netlist: Netlist, clamps: Floats) -> Floats:
@@ -44,7 +51,7 @@ def references(netlist: Netlist, clamps: Floats) -> Floats:
 
 def ideal_answers(circuit: Circuit, clamps: Floats) -> Floats:
     """The steady state of a float circuit: solved if it is linear, and otherwise simulated."""
-    neurons = np.flatnonzero(circuit.mask("input", "floating"))
+    neurons = np.flatnonzero(circuit.visible)
     stimuli = Stimuli.steady(neurons, clamps[:, neurons])
     engine, looped = CompiledEngine(circuit, stimuli), ~circuit.feed_forward
     curved = any(k.functions.any() or k.box or k.multiplies_ports for k in circuit.looped_layers)
@@ -53,7 +60,7 @@ def ideal_answers(circuit: Circuit, clamps: Floats) -> Floats:
         return np.where((ending.outcome == Outcome.SETTLED)[:, None], ending.states[:, -1], np.nan)
     horizon_ps = np.full(len(stimuli), sum(int(k.timing.latency_ps.max()) for k in circuit) * 2)
     states = engine.observe(Query(stimuli, horizon_ps)).states[:, -1]
-    weights, bias = circuit.weight_matrix(), np.concatenate([layer.bias for layer in circuit])
+    weights, bias = circuit.weight_matrix(), circuit.bias
     for runs in alike(np.isnan(clamps)):
         free = looped & np.isnan(clamps[runs[0]])
         rows = weights[np.flatnonzero(free)]

@@ -13,7 +13,7 @@ from apnn_hw.circuit import Circuit
 from apnn_hw.datapath.layout import Site
 from apnn_hw.engines.outcomes import Ending, Judge, Outcome
 from apnn_hw.engines.query import Answer, Engine, Query
-from apnn_hw.engines.reference import references
+from apnn_hw.engines.reference import mean_squared_error, references
 from apnn_hw.engines.stimuli import Stimuli
 from apnn_hw.engines.trace import Trace, streamed_events, traced_events
 from apnn_hw.errors import InputError
@@ -140,10 +140,8 @@ class Result:
     def error_of(self, states: Floats) -> Floats:
         """The rms error over the free neurons, for states by run, (time,) and neuron."""
         shape = (len(self), *[1] * (states.ndim - 2), -1)
-        free = self.free.reshape(shape)
-        with np.errstate(all="ignore"):
-            squares = np.where(free, states - self.reference.reshape(shape), 0.0) ** 2
-            return np.asarray(np.sqrt(squares.sum(axis=-1) / np.maximum(free.sum(axis=-1), 1)))
+        reference, free = self.reference.reshape(shape), self.free.reshape(shape)
+        return np.sqrt(mean_squared_error(states, reference, free))
 
     @cached_property
     def rms_error(self) -> Floats:
@@ -165,10 +163,9 @@ class Result:
         """The half-width of the band around the final values, by run and frame."""
         band = np.empty(self.frame_states.shape[:2])
         watched = self._watched
-        steps = [k.state_format.step for k in self.circuit if watched[k.start]]
         scale = np.abs(self.netlist.library.ideal[:, watched]).max(initial=0)
         band[:] = scale or np.nan_to_num(np.abs(self.frame_states[:, :, watched]).max(axis=2))
-        band = np.maximum(_BAND_SHARE * band, _BAND_LSB * max(steps))
+        band[:] = np.maximum(_BAND_SHARE * band, _BAND_LSB * self.circuit.steps[watched].max())
         return np.full_like(band, asked) if (asked := self.netlist.spec.settling_band) else band
 
     @cached_property

@@ -9,7 +9,7 @@ from apnn_hw.engines.compiled import CompiledEngine
 from apnn_hw.engines.query import Engine
 from apnn_hw.engines.result import Result
 from apnn_hw.engines.stimuli import read_stimuli
-from apnn_hw.errors import InputError, choose, located, quoted
+from apnn_hw.errors import InputError, choose, located, require_count
 from apnn_hw.netlist import Netlist
 
 if TYPE_CHECKING:
@@ -43,8 +43,8 @@ def simulate(
     circuit = netlist.circuit
     netlist.require_recall()
     kind = _engine_named(engine)
-    if threads is not None and (not isinstance(threads, int) or threads < 1):
-        raise InputError(f"threads: {quoted(threads)} is not a count; use 1 or more")
+    if threads is not None:
+        require_count("threads", threads)
     with located("until"):
         until_ps = None if until is None else parse_time(until, netlist.spec.time_unit)
         limits.CYCLES.check((until_ps or 0) / circuit.cycle_ps)

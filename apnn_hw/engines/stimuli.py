@@ -65,6 +65,15 @@ class Stimuli:
         clamps[:, self.neurons] = self.values[np.arange(len(self)), self.frame_at(time_ps)]
         return clamps
 
+    def final_clamps(self, size: int) -> Floats:
+        return self.clamps_at(self.last_ps, size)
+
+    def row(self, row: int) -> "Stimuli":
+        """One run alone, which keeps its number."""
+        if not 0 <= row < len(self):
+            raise InputError(f"there is no row {row}; use one from 0 to {len(self) - 1}")
+        return self[row : row + 1]
+
     def with_frames_at(self, times_ps: Ints) -> "Stimuli":
         """The same stimuli, with more frames that change nothing."""
         extra = np.broadcast_to(times_ps, (len(self), len(times_ps)))
@@ -227,7 +236,7 @@ def _leading_columns(header: Sequence[str]) -> int:
 
 def _named_neurons(circuit: Circuit, header: Sequence[str]) -> Ints | None:
     """The neuron of each column, if the header names neurons. Those left out stay open."""
-    visible = np.flatnonzero(circuit.mask("input", "floating"))
+    visible = np.flatnonzero(circuit.visible)
     known = {circuit.names[neuron].lower(): neuron for neuron in visible}
     known |= {circuit.names[neuron]: neuron for neuron in visible}
     neurons = [known.get(name, known.get(name.lower(), -1)) for name in header]

@@ -39,7 +39,7 @@ def export_spice(
     has `files`, `runs`, `until_ps`, `notes`, and `nodes`: each neuron's node in the deck.
     """
     circuit, path = netlist.circuit, Path(out) / "circuit.cir"
-    read = netlist.files + ([Path(stimuli)] if isinstance(stimuli, (str, PathLike)) else [])
+    read = [*netlist.files, stimuli]
     netlist.require_recall()
     require_expressible(netlist)
     runs = read_stimuli(netlist, stimuli)

@@ -83,9 +83,13 @@ def write_text(path: str | Path, text: str) -> None:
         file.write(text)
 
 
-def refuse_overwrite(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse an output that is an input or another output, under any name."""
-    taken = {_identity(split_name(path)[0]): f"the input {path}" for path in inputs if path}
+def refuse_overwrite(outputs: Iterable[Path | None], inputs: Iterable[object]) -> None:
+    """Refuse an output that is an input or another output, under any name.
+
+    Inputs that are not paths, such as arrays, are passed over.
+    """
+    paths = [Path(given) for given in inputs if isinstance(given, (str, os.PathLike))]
+    taken = {_identity(split_name(path)[0]): f"the input {path}" for path in paths}
     for path in filter(None, outputs):
         identity = _identity(path)
         if identity is not None and identity in taken:

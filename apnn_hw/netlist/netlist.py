@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from apnn_hw.arrays import Bools, Floats
 from apnn_hw.circuit import Circuit
 from apnn_hw.errors import InputError, located
@@ -141,7 +139,7 @@ class Netlist:
     @cached_property
     def patterns(self) -> Floats:
         """The library as written: a column for each neuron that is not hidden."""
-        return self.library.ideal[:, self.design.circuit.mask("input", "floating")]
+        return self.library.ideal[:, self.design.circuit.visible]
 
     @cached_property
     def ideal(self) -> "Netlist":
@@ -166,7 +164,7 @@ class Netlist:
 
     def underdetermined(self, clamped: Bools) -> bool:
         """Whether these clamps leave a homogeneous network more than one pattern to settle on."""
-        library = np.vstack([self.library.basis, self.library.ideal])
+        library = self.library.stored
         tolerance = self.spec.library.rank_tolerance
         return any(
             rank(library[:, group.neurons[clamped[group.neurons]]], tolerance) < group.rank
@@ -177,6 +175,9 @@ class Netlist:
 
 def load(path: str | PathLike[str], overrides: Overrides = ()) -> Netlist:
     """Read and check a netlist file. `overrides` are `KEY=VALUE` texts, or values by key."""
+    from apnn_hw.netlist.mapping import column_map
+
     netlist = Netlist(read_document(Path(path)), overrides, path=Path(path))
     netlist.circuit  # noqa: B018 (Elaborating now reports every fault of the file here.)
+    column_map(netlist)
     return netlist

@@ -24,6 +24,11 @@ class Library:
     basis: Floats
     """Directions that were learned earlier, from patterns that are no longer at hand."""
 
+    @property
+    def stored(self) -> Floats:
+        """Rows that span all that has been stored, before quantizing."""
+        return np.vstack([self.basis, self.ideal])
+
 
 @dataclass(frozen=True, eq=False)
 class Trained:

@@ -31,10 +31,7 @@ _MARKERS = "osD^v<>"
 def draw_transient(request: Request) -> Figure:
     """One run's outputs on their way to the right answer, and its error."""
     netlist, circuit = request.netlist, request.netlist.circuit
-    runs = read_stimuli(netlist, request.stimuli)
-    if not 0 <= request.row < len(runs):
-        raise InputError(f"there is no run {request.row}; use a row from 0 to {len(runs) - 1}")
-    run = runs[request.row : request.row + 1]
+    run = read_stimuli(netlist, request.stimuli).row(request.row)
     result = simulate(netlist, run, until=request.until)
     end_ps = int(result.end_ps[0])
     if request.until is None:

@@ -33,7 +33,7 @@ def _hyperplanes(circuit: Circuit, neurons: Bools, held: Floats) -> Hyperplanes:
     """An input that is `held` at one value, and is not NaN there, is part of the bias."""
     rows = circuit.weight_matrix()[np.flatnonzero(neurons)]
     weights = rows[:, np.flatnonzero(circuit.mask("input"))].toarray()
-    bias = np.concatenate([layer.bias for layer in circuit])[neurons]
+    bias = circuit.bias[neurons]
     return Hyperplanes(weights * np.isnan(held), bias + weights @ np.nan_to_num(held))
 
 

@@ -35,7 +35,7 @@ def images(
     if not 0 <= first_row < len(result):
         raise InputError(f"there is no such run; use a row from 0 to {len(result) - 1}")
     runs = np.arange(len(result))[first_row : first_row + count]
-    visible = result.circuit.mask("input", "floating")
+    visible = result.circuit.visible
     rows = {"clamped": result.clamps}
     if result.free[runs][:, visible][:, mapping.data].any():
         stored = result.netlist.library.ideal

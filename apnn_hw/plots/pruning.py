@@ -57,7 +57,7 @@ def draw_links(request: Request) -> Figure:
     matrix.locator_params(integer=True)
     matrix.invert_yaxis()
 
-    positions, drawn = np.vstack([layer.positions for layer in circuit]), slice(_MOST_WIRES)
+    positions, drawn = circuit.positions, slice(_MOST_WIRES)
     wires = np.stack([positions[sources[drawn]], positions[receivers[drawn]]], axis=1)
     widths = 0.1 + 1.2 * np.abs(weights[drawn]) / np.abs(weights).max(initial=1e-300)
     colours = np.where(weights[drawn] > 0, COLOURS[0], COLOURS[1]).tolist()

@@ -1,5 +1,6 @@
 """The look that all figures share. Nothing here touches pyplot or Matplotlib's global settings."""
 
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from os import PathLike
@@ -50,7 +51,9 @@ def styled(draw: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(draw)
     def in_style(*args: P.args, **kwargs: P.kwargs) -> T:
-        with mpl.rc_context(_STYLE):
+        with mpl.rc_context(_STYLE), warnings.catch_warnings():
+            # A name in a script that the font lacks is drawn as boxes, which says as much.
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not supp")
             return draw(*args, **kwargs)
 
     return in_style

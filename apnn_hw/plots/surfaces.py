@@ -91,7 +91,7 @@ def draw_regions(request: Request) -> Figure:
     mapping, library = column_map(netlist), netlist.library.ideal
     if mapping.classes and threshold is None:
         names = list(map(str, mapping.classes))
-        visible = netlist.circuit.mask("input", "floating")
+        visible = netlist.circuit.visible
 
         def classes_of(states: Floats) -> Ints:
             rows = states[..., visible].reshape(-1, visible.sum())

@@ -14,7 +14,6 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from apnn_hw.arrays import Floats, Ints
 from apnn_hw.circuit import Circuit
 from apnn_hw.engines import Result, Trace, simulate
-from apnn_hw.errors import InputError
 from apnn_hw.plots.request import Request
 from apnn_hw.plots.style import COLOURS, GREY, as_text, new_figure, styled, time_axis
 
@@ -44,10 +43,8 @@ def drawable(values: Floats) -> Floats:
 
 def _replayed(result: Result, row: int, until_ps: int | None) -> Result:
     """One run alone, so that a figure costs the same however large the batch."""
-    if not 0 <= row < len(result):
-        raise InputError(f"there is no row {row}; use one from 0 to {len(result) - 1}")
     until = None if until_ps is None else f"{until_ps}ps"
-    return simulate(result.netlist, result.stimuli[row : row + 1], until=until)
+    return simulate(result.netlist, result.stimuli.row(row), until=until)
 
 
 def _chosen(run: Result, neurons: str | list[str] | None) -> Ints:

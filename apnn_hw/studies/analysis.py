@@ -83,10 +83,6 @@ class Subject:
             return np.ones((int(self.built.free.sum()), 1))
         return self.starts[:, self.built.free].T - self.answers
 
-    @property
-    def looped_layers(self) -> list[Layer]:
-        return [k for k in self.circuit if not self.circuit.feed_forward[k.start]]
-
 
 def _final_clamps(netlist: Netlist, stimuli: Any) -> Floats:
     circuit = netlist.circuit
@@ -94,7 +90,7 @@ def _final_clamps(netlist: Netlist, stimuli: Any) -> Floats:
     if stimuli is None and netlist.spec.stimulus is None and not recalls_library:
         return np.zeros((0, circuit.size))
     runs = read_stimuli(netlist, stimuli)
-    return runs.clamps_at(runs.last_ps, circuit.size)
+    return runs.final_clamps(circuit.size)
 
 
 def analyze(netlist: Netlist, stimuli: Any = None) -> dict[str, Any]:
@@ -139,7 +135,7 @@ def _links(circuit: Circuit) -> dict[str, Any]:
 
 def _ranks(netlist: Netlist, part: Linear) -> dict[str, Any]:
     """For the trained layers that are nearest to their capacity, or else the whole circuit."""
-    library = np.vstack([netlist.library.basis, netlist.library.ideal])
+    library = netlist.library.stored
     tolerance, everything = netlist.spec.library.rank_tolerance, part.clamped | part.free
     keys = ("rank", "clamped_rank", "capacity", "capacity_used", "condition_number")
     if not len(library):
@@ -172,7 +168,7 @@ def _ranks(netlist: Netlist, part: Linear) -> dict[str, Any]:
 
 def _convergence(subject: Subject) -> dict[str, Any]:
     built, ideal = subject.built, subject.unquantized
-    layers = subject.looped_layers
+    layers = subject.circuit.looped_layers
     return {
         "is_linear": not any(k.functions.any() or k.multiplies_ports or k.box for k in layers),
         "spectral_radius": built.radius,
@@ -203,7 +199,9 @@ def _one_step(subject: Subject) -> dict[str, Any]:
 
 def _precision(subject: Subject) -> dict[str, Any]:
     part, circuit = subject.built, subject.circuit
-    coarsest = max(subject.looped_layers or circuit, key=lambda layer: layer.state_format.step)
+    coarsest = max(
+        subject.circuit.looped_layers or circuit, key=lambda layer: layer.state_format.step
+    )
     step, rounding = coarsest.state_format.step, coarsest.rounding
     estimate = bound = None
     if step and not coarsest.residual_bits and rounding != Rounding.STOCHASTIC:
@@ -266,7 +264,7 @@ def safe_accumulator(circuit: Circuit, layer: Layer) -> Format | None:
 def _folded(subject: Subject) -> dict[str, Any] | None:
     """The circuit that stores W in words as long as the longest of these; None if there is none."""
     part, circuit = subject.unquantized, subject.circuit
-    blocks = [b for layer in subject.looped_layers for b in layer.blocks if not b.unity]
+    blocks = [b for layer in subject.circuit.looped_layers for b in layer.blocks if not b.unity]
     too_large = not isinstance(part.t3, np.ndarray) or not isinstance(part.t4, np.ndarray)
     if (
         too_large

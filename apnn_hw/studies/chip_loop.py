@@ -58,7 +58,7 @@ class Loop:
 
 def loops_of(circuit: Circuit, closed: Bools) -> list[Loop] | None:
     """A loop for each distinct row of closed switches; None if the circuit is not of this kind."""
-    looped = [layer for layer in circuit if not circuit.feed_forward[layer.start]]
+    looped = circuit.looped_layers
     if not looped or circuit.has_random_timing or not all(map(_is_plain, looped)):
         return None
     periods_ps = np.concatenate([layer.timing.period_ps for layer in looped])

@@ -15,8 +15,9 @@ from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.circuit import Circuit
 from apnn_hw.engines import Result, simulate
 from apnn_hw.engines.loop import Fate, is_linear, probe, slopes
+from apnn_hw.engines.reference import mean_squared_error
 from apnn_hw.engines.stimuli import Stimuli, read_stimuli
-from apnn_hw.errors import InputError, RequirementError, quoted
+from apnn_hw.errors import InputError, RequirementError, quoted, require_count
 from apnn_hw.files import write_csv
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.chip_effects import varies_by_chip
@@ -174,17 +175,14 @@ class Trial:
     def _error(self, circuit: Circuit, states: Floats) -> float:
         """As `apnn-hw run` gives it: over each run's free neurons, and then over the runs."""
         free = np.isnan(self.clamps) & circuit.mask("floating")
-        with np.errstate(all="ignore"):
-            squares = np.where(free, states - self.reference, 0.0) ** 2
-            error = math.sqrt(np.mean(squares.sum(axis=1) / np.maximum(free.sum(axis=1), 1)))
+        error = math.sqrt(mean_squared_error(states, self.reference, free).mean())
         return math.inf if math.isnan(error) else error
 
     def lots(
         self, netlists: Sequence[Netlist], chips: int, pool: Pool, progress: Progress | None = None
     ) -> list[Lot]:
         """The same chip numbers for each netlist, counted up from the first one's `chip`."""
-        if isinstance(chips, bool) or not isinstance(chips, (int, np.integer)) or chips < 1:
-            raise InputError(f"chips: {quoted(chips)} is not a count; use 1 or more")
+        require_count("chips", chips)
         limits.CHIPS.check(chips * len(netlists))
         numbers = [netlists[0].spec.chip + index for index in range(chips)]
         counts = [chips if varies_by_chip(netlist) else 1 for netlist in netlists]
@@ -205,7 +203,7 @@ def _is_unstable(result: Result) -> bool:
     circuit, outcome = result.circuit, result.outcome
     if (outcome == "diverged").any():
         return True
-    rounds = any(k.state_format.is_fixed for k in circuit if not circuit.feed_forward[k.start])
+    rounds = any(k.state_format.is_fixed for k in circuit.looped_layers)
     if (outcome == "settled").all() or not (rounds and is_linear(circuit)):
         return False
     clamped = np.unique(~np.isnan(result.clamps[outcome != "settled"]), axis=0)

@@ -9,7 +9,6 @@ import numpy as np
 
 from apnn_hw import limits
 from apnn_hw.arithmetic import parse_time
-from apnn_hw.circuit import Block, Circuit, Layer
 from apnn_hw.files import refuse_overwrite, write_csv
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.clockings import synchronous, synchronous_period_ps
@@ -28,14 +27,13 @@ def write_failure(
 ) -> dict[str, Any]:
     """Write `failure.toml` and `failure.csv`, if some timing makes the network diverge."""
     path, table = Path(folder, "failure.toml"), Path(folder, "failure.csv")
-    read = [Path(stimuli)] if isinstance(stimuli, (str, PathLike)) else []
-    refuse_overwrite([path, table], [*netlist.files, *read])
+    refuse_overwrite([path, table], [*netlist.files, stimuli])
     clamping = clamping_of(netlist, stimuli)
     broken, found = _broken(netlist, clamping)
     if broken is None:
         return {"failure_netlist": None, "failure_stimulus": None, "failure_grounds": found.grounds}
     circuit = netlist.circuit
-    columns = np.flatnonzero(circuit.mask("input", "floating"))
+    columns = np.flatnonzero(circuit.visible)
     stimulus = clamping.clamps[found.case, columns]
     write_csv(table, [circuit.names[column] for column in columns], [stimulus.tolist()])
     comment = (
@@ -72,7 +70,7 @@ def _candidates(
         method = Method(rough=True, extra_delay_ps=late * period_ps)
         if judge(plain, clamping, scan, method).verdict == "diverges":
             keys = {"delay": f"{late * period_ps}ps", "self_delay": 0}
-            delays = {(layer.name, block.source): keys for layer, block in _feedback(circuit)}
+            delays = {(layer.name, block.source): keys for layer, block in circuit.feedback_blocks}
             how = f"on one clock, with a delay of {late} × the period between neurons"
             yield how, synchronous(netlist, period_ps, delays)
             break
@@ -83,18 +81,11 @@ def _candidates(
     netlist = netlist.set({"time_unit": netlist.spec.time_unit or "ps"})
     period = period_ps / parse_time(1000, netlist.spec.time_unit) * 1000
     delays = {}
-    for layer, block in _feedback(circuit):
+    for layer, block in circuit.feedback_blocks:
         limits.VALUES.check(block.shape[0] * block.shape[1])
         delays[layer.name, block.source] = {"delay": period * (block.dense() > 0)}
     how = "on one clock, with each link of positive weight a period late"
     yield how, synchronous(netlist, period_ps, delays)
-
-
-def _feedback(circuit: Circuit) -> Iterator[tuple[Layer, Block]]:
-    for layer in circuit:
-        for block in layer.blocks:
-            if not circuit.feed_forward[circuit[block.source].start]:
-                yield layer, block
 
 
 def _excited(netlist: Netlist) -> Netlist:

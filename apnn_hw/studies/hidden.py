@@ -13,6 +13,7 @@ from apnn_hw.arithmetic import Function, apply_functions
 from apnn_hw.arrays import Floats, Ints
 from apnn_hw.errors import InputError, choose, quoted
 from apnn_hw.theory.hyperplanes import through_the_data
+from apnn_hw.theory.search import first_passing
 
 __all__ = ["Hidden", "fewest_neurons", "hidden_layer", "hidden_values", "parse_hidden"]
 
@@ -152,7 +153,4 @@ def fewest_neurons(radius_of: Callable[[int], float], wanted: float, least: int,
         if passing >= most:
             return most
         failing, passing = passing, min(max(2 * passing, 1), most)
-    while passing - failing > 1:
-        middle = (failing + passing) // 2
-        failing, passing = (middle, passing) if radius_of(middle) > wanted else (failing, middle)
-    return passing
+    return first_passing(failing, passing, lambda count: radius_of(count) <= wanted)

@@ -1,6 +1,7 @@
 """Adding patterns to a trained network, one at a time, without the patterns that it has learned."""
 
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from apnn_hw.studies.scoring import map_patterns
 from apnn_hw.theory.fitting import one_pass
 from apnn_hw.theory.training import library_basis, rank
 
-__all__ = ["COMMENTS", "Learned", "learn"]
+__all__ = ["Learned", "learn"]
 
-COMMENTS = {
+_COMMENTS = {
     "library.basis": "Orthonormal rows, over all neurons, that span the patterns learned earlier.",
     "library.patterns": "The patterns learned last, which `run` recalls by default.",
 }
@@ -28,6 +29,13 @@ class Learned:
     """The rows that were stored."""
     skipped: list[int]
     """The rows that the network already recalled."""
+
+    @property
+    def rank(self) -> int:
+        return max(group.rank for group in self.netlist.trained)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        self.netlist.save(path, {} if self.netlist.spec.library.basis is None else _COMMENTS)
 
 
 def learn(netlist: Netlist, patterns: Any, *, keep: bool = False) -> Learned:
@@ -63,7 +71,7 @@ def learn(netlist: Netlist, patterns: Any, *, keep: bool = False) -> Learned:
 def _learned_so_far(netlist: Netlist) -> Floats:
     """The span of the library as the circuit holds it, cut to the rank that it had unquantized."""
     library, tolerance = netlist.library, netlist.spec.library.rank_tolerance
-    most = rank(np.vstack([library.basis, library.ideal]), tolerance)
+    most = rank(library.stored, tolerance)
     return library_basis(np.vstack([library.basis, library.seen]), most, tolerance)
 
 

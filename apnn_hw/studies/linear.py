@@ -60,7 +60,7 @@ def linear_part(circuit: Circuit, closed: Bools | None = None) -> Linear:
     clamped = circuit.feed_forward | (floating & ~free)
     rows = sparse.vstack([_rows(circuit, layer.name) for layer in circuit], format="csr")
     weights = rows[np.flatnonzero(free)]
-    bias = np.concatenate([layer.bias for layer in circuit])[free]
+    bias = circuit.bias[free]
     for layer in reversed(circuit.layers):
         if layer.kind == "hidden" and not circuit.feed_forward[layer.start]:
             through = weights[:, layer.span]

@@ -68,7 +68,7 @@ class Requirement:
         if self.threshold is not None:
             wrong = (clean.states > self.threshold) != (workload.targets > self.threshold)
             return float(np.mean(~(wrong & workload.free).any(axis=1)))
-        stored = workload.targets[:, clean.circuit.mask("input", "floating")]
+        stored = workload.targets[:, clean.circuit.visible]
         share = accuracy(clean, stored if self.labels is None else self.labels)
         return math.nan if share is None else share
 

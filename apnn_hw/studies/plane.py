@@ -37,7 +37,7 @@ def plane_of(netlist: Netlist, stimuli: object = None, chosen: Bools | None = No
     if not len(inputs):
         raise InputError("this figure varies the inputs, and there are none; use a layered network")
     runs = read_stimuli(netlist, stimuli)
-    points = runs.clamps_at(runs.last_ps, circuit.size)[:, inputs]
+    points = runs.final_clamps(circuit.size)[:, inputs]
     varied = np.ptp(points, axis=0) > 0
     if chosen is not None and chosen[inputs].any():
         varied = chosen[inputs]

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from apnn_hw.engines.compiled import usable_cores
-from apnn_hw.errors import InputError, quoted
+from apnn_hw.errors import InputError, require_count
 from apnn_hw.studies.pool_local import LocalWorkers
 
 __all__ = ["Pool", "Progress"]
@@ -41,8 +41,8 @@ class Pool:
     """
 
     def __init__(self, workers: int | None = None, scheduler: str | None = None) -> None:
-        if workers is not None and (type(workers) is not int or workers < 1):
-            raise InputError(f"workers: {quoted(workers)} is not a count; use 1 or more")
+        if workers is not None:
+            require_count("workers", workers)
         if workers is not None and scheduler is not None:
             raise InputError("a cluster has its own workers; give workers or scheduler, not both")
         self._workers: _Workers

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from apnn_hw.errors import InputError, RequirementError
+from apnn_hw.errors import InputError, RequirementError, require_number
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.error_split import error_split
 from apnn_hw.studies.pass_map import FEWEST_BITS, Designs, PassMap, Requirement, pass_map
 from apnn_hw.studies.pool import Progress
 from apnn_hw.studies.quantize import Quantizer, plainly_rounded
 from apnn_hw.studies.rewiring import edited
-from apnn_hw.studies.scoring import map_patterns
-from apnn_hw.studies.total_error import Errors, Workload, final_clamps, require_number
+from apnn_hw.studies.scoring import stimuli_or_test
+from apnn_hw.studies.total_error import Errors, Workload, final_clamps
 from apnn_hw.studies.widths import (
     MOST_TABLE_BITS,
     accumulator_formats,
@@ -113,14 +113,12 @@ def precision(
 
 
 def _requirement(netlist: Netlist, stimuli: Any, test: Any, input_noise: float) -> Requirement:
-    if test is None:
+    stimuli, labels = stimuli_or_test(netlist, stimuli, test)
+    if labels is None:
         return Requirement(Workload.of(netlist, stimuli, input_noise, netlist.spec.seed))
-    if stimuli is not None:
-        raise InputError("stimuli and test patterns both say what to recall; give one of them")
-    mapped = map_patterns(netlist, test)
-    clamps = final_clamps(netlist, mapped.stimuli)
+    clamps = final_clamps(netlist, stimuli)
     workload = Workload.unseen(netlist, clamps, input_noise, netlist.spec.seed)
-    return Requirement(workload, labels=mapped.patterns)
+    return Requirement(workload, labels=labels)
 
 
 def _limited(

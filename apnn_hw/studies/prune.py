@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from apnn_hw.errors import InputError, RequirementError
+from apnn_hw.errors import InputError, RequirementError, require_number
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.fresh_masks import FreshMasks
 from apnn_hw.studies.pruner import METHODS, Pruner
 from apnn_hw.studies.rewiring import count_links
-from apnn_hw.studies.total_error import Errors, Workload, require_number
+from apnn_hw.studies.total_error import Errors, Workload
+from apnn_hw.theory.search import first_passing
 
 __all__ = ["Design", "Pruned", "fewest_links", "prune", "pruning_curves", "within_budget"]
 
@@ -45,14 +46,6 @@ class Pruned:
 def _design(pruner: Pruner, size: int, give_up_above: float = math.inf) -> Design:
     netlist = pruner.at(size)
     return Design(netlist, pruner.workload.measure(netlist, give_up_above=give_up_above), size)
-
-
-def _first(low: int, high: int, passes: Callable[[int], bool], resolution: float = 0) -> int:
-    """A size that passes just above one that fails, given that `low` fails and `high` passes."""
-    while high - low > max(1, resolution * high):
-        middle = (low + high) // 2
-        low, high = (low, middle) if passes(middle) else (middle, high)
-    return high
 
 
 def _ladder(fewest: int, most: int, steps: int) -> list[int]:
@@ -92,7 +85,7 @@ def fewest_links(pruner: Pruner, max_error: float, fresh: FreshMasks | None = No
     sizes = _ladder(fewest, pruner.most, (pruner.most // fewest).bit_length() + 1)
     for failed, size in pairwise([-1, *sizes]):
         if passes(size):
-            _first(failed, size, passes, resolution=1 / 500)
+            first_passing(failed, size, passes, resolution=1 / 500)
             return passed[0]
     best = min((_design(pruner, size) for size in sizes), key=_error_of)
     if fresh and _error_of(best) <= max_error:
@@ -127,7 +120,7 @@ def within_budget(pruner: Pruner, links: int) -> Design:
         )
     size = min(links, pruner.most)
     if count(size) > links:
-        size = _first(0, size, lambda size: count(size) > links) - 1
+        size = first_passing(0, size, lambda size: count(size) > links) - 1
     while not (design := _design(pruner, size)).errors.stable and size:
         size = size * 15 // 16
     if not design.errors.stable:
@@ -228,7 +221,7 @@ def _figures(design: Design, fresh: FreshMasks) -> dict[str, Any]:
     circuit = design.netlist.circuit
     receivers, sources, weights, _ = circuit.link_table()
     receivers, sources = receivers[weights != 0], sources[weights != 0]
-    positions, floating = np.vstack([k.positions for k in circuit]), circuit.mask("floating")
+    positions, floating = circuit.positions, circuit.mask("floating")
     lengths = np.abs(positions[receivers] - positions[sources]).sum(axis=1)
     return {
         "links": design.links,

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from apnn_hw.arrays import Bools, Floats, Ints
-from apnn_hw.errors import InputError, choose, located
+from apnn_hw.errors import InputError, choose, located, require_number
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.linear import linear_part
 from apnn_hw.studies.rewiring import (
@@ -20,7 +20,7 @@ from apnn_hw.studies.rewiring import (
     unrounded,
     weight_changes,
 )
-from apnn_hw.studies.total_error import Workload, require_number
+from apnn_hw.studies.total_error import Workload
 from apnn_hw.theory.pruning import Fit, Surgeon, largest, safe_relaxation, source_order
 from apnn_hw.theory.spectra import is_stable
 
@@ -58,7 +58,7 @@ class Pruner:
         self._unity = unity_links(circuit)
         self._weights = circuit.weight_matrix().toarray()
         self._rows = np.flatnonzero(circuit.mask("floating"))
-        self._bias = np.concatenate([layer.bias for layer in circuit])
+        self._bias = circuit.bias
         with located(netlist.path):
             if not any(layer.kind == "floating" for layer, _ in multiplied_blocks(circuit)):
                 raise InputError("there is nothing to prune: no floating neuron has a weight")
@@ -76,7 +76,7 @@ class Pruner:
             self._room = np.maximum(min(int(fan_in), circuit.size) - wires, 0)
         if wire_length is not None:
             require_number("wire_length", wire_length, 0)
-            x, y = np.vstack([layer.positions for layer in circuit]).T
+            x, y = circuit.positions.T
             self._allowed &= abs(x - x[:, None]) + abs(y - y[:, None]) <= wire_length
         # A hidden neuron is only a feature: it keeps its largest weights, and the rest adapts.
         hidden = circuit.mask("hidden")
@@ -147,7 +147,7 @@ class Pruner:
         targets -= states @ (self._weights * self._unity)[rows].T
         ports = states[:, self._columns]
         hessian = ports.T @ ports / len(ports)
-        steps = np.array([layer.state_format.step for layer in circuit])[circuit.layer_of]
+        steps = circuit.steps
         variances = steps**2 / 12 + noise**2 * (~fed if hidden else 1)
         ridge = max(layer.ridge for layer in self.netlist.spec.layers.values())
         ridge /= len(self.netlist.library.ideal) or 1

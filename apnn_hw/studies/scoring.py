@@ -12,7 +12,14 @@ from apnn_hw.files.patterns import Label, read_patterns
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.mapping import NO_CLASS, column_map
 
-__all__ = ["Mapped", "accuracy", "error_against", "map_patterns", "predicted_classes"]
+__all__ = [
+    "Mapped",
+    "accuracy",
+    "error_against",
+    "map_patterns",
+    "predicted_classes",
+    "stimuli_or_test",
+]
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ def map_patterns(netlist: Netlist, source: Any, *, to_test: bool = True) -> Mapp
     widths = [mapping.width, mapping.width - bool(mapping.classes)]
     raw = read_patterns(source, image=mapping.image, widths=widths, blanks=True)
     patterns = mapping.patterns(raw)
-    visible = np.flatnonzero(circuit.mask("input", "floating"))
+    visible = np.flatnonzero(circuit.visible)
     inputs = circuit.mask("input")[visible]
     if (missing := np.isnan(patterns) & inputs).any():
         row, place = np.argwhere(missing)[0].tolist()
@@ -56,15 +63,25 @@ def map_patterns(netlist: Netlist, source: Any, *, to_test: bool = True) -> Mapp
     return Mapped(patterns, stimuli)
 
 
+def stimuli_or_test(netlist: Netlist, stimuli: Any, test: Any) -> tuple[Any, Floats | None]:
+    """The stimuli to run, and their right answers if they come from test patterns."""
+    if test is None:
+        return stimuli, None
+    if stimuli is not None:
+        raise InputError("stimuli and test patterns both say what to recall; give one of them")
+    mapped = map_patterns(netlist, test)
+    return mapped.stimuli, mapped.patterns
+
+
 def _own_clamps(netlist: Netlist, rows: int) -> Bools:
     if netlist.spec.stimulus is None:
         return np.ones((rows, netlist.circuit.size), bool)
     own = read_stimuli(netlist)
-    return ~np.isnan(own.clamps_at(own.last_ps, netlist.circuit.size))[np.arange(rows) % len(own)]
+    return ~np.isnan(own.final_clamps(netlist.circuit.size))[np.arange(rows) % len(own)]
 
 
 def _visible(result: Result, states: Floats) -> Floats:
-    return states[:, result.circuit.mask("input", "floating")]
+    return states[:, result.circuit.visible]
 
 
 def _checked(result: Result, expected: Floats) -> Floats:
@@ -101,7 +118,7 @@ def predicted_classes(result: Result) -> list[Label | None]:
 def error_against(result: Result, expected: Floats) -> float | None:
     """The rms error over the free neurons whose right values are known, if any are."""
     expected = _checked(result, expected)
-    compared = result.free[:, result.circuit.mask("input", "floating")] & ~np.isnan(expected)
+    compared = result.free[:, result.circuit.visible] & ~np.isnan(expected)
     if not compared.any():
         return None
     with np.errstate(over="ignore"):

@@ -15,7 +15,7 @@ from apnn_hw import limits
 from apnn_hw.arithmetic import parse_time
 from apnn_hw.arrays import Floats
 from apnn_hw.engines import simulate
-from apnn_hw.errors import InputError, located, quoted
+from apnn_hw.errors import InputError, located, require_count
 from apnn_hw.files import Table, read_table, refuse_overwrite, write_csv
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.document import leaves
@@ -23,7 +23,7 @@ from apnn_hw.netlist.overrides import overridden
 from apnn_hw.studies.cost import costs
 from apnn_hw.studies.cost_technology import Technology, TechnologyLike, load_technology
 from apnn_hw.studies.pool import Pool, Progress
-from apnn_hw.studies.scoring import map_patterns
+from apnn_hw.studies.scoring import stimuli_or_test
 from apnn_hw.studies.summary import metrics
 from apnn_hw.studies.sweep_axes import Axis, Vary, read_axes
 from apnn_hw.studies.sweep_journal import Journal
@@ -78,20 +78,14 @@ def sweep(
         scheduler: The address of a Dask scheduler, whose workers are used instead.
     """
     axes = _axes(netlist, vary, seeds)
-    expected = None
-    if test is not None:
-        if stimuli is not None:
-            raise InputError("stimuli and test patterns both say what to recall; give one of them")
-        mapped = map_patterns(netlist, test)
-        stimuli, expected = mapped.stimuli, mapped.patterns
-    elif isinstance(stimuli, (str, PathLike)):
+    stimuli, expected = stimuli_or_test(netlist, stimuli, test)
+    if isinstance(stimuli, (str, PathLike)):
         stimuli = read_table(Path(stimuli))
     with located("until"):
         until_ps = None if until is None else parse_time(until, netlist.spec.time_unit)
     grid = _Grid(netlist, axes, stimuli, expected, until_ps, load_technology(technology))
     path = None if out is None else Path(out)
-    named = [Path(given) for given in (test, technology) if isinstance(given, (str, PathLike))]
-    refuse_overwrite([path], [*grid.files, *named])
+    refuse_overwrite([path], [*grid.files, test, technology])
 
     total = math.prod(map(len, axes))
     with Pool(workers, scheduler) as pool:
@@ -126,8 +120,7 @@ def sweep(
 
 def _axes(netlist: Netlist, vary: Vary, seeds: int) -> list[Axis]:
     axes = read_axes(netlist, vary)
-    if type(seeds) is not int or seeds < 1:
-        raise InputError(f"seeds: {quoted(seeds)} is not a count; use 1 or more")
+    require_count("seeds", seeds)
     limits.SWEEP_POINTS.check(seeds * math.prod(map(len, axes)))
     if seeds > 1:
         if any(key.lower() == "seed" for axis in axes for key in axis.keys):

@@ -11,27 +11,19 @@ from apnn_hw import limits
 from apnn_hw.arrays import Bools, Floats, alike
 from apnn_hw.engines import Result, simulate
 from apnn_hw.engines.loop import Fate, probe, slopes
-from apnn_hw.engines.reference import references
+from apnn_hw.engines.reference import mean_squared_error, references
 from apnn_hw.engines.stimuli import Stimuli, read_stimuli
-from apnn_hw.errors import InputError, quoted
+from apnn_hw.errors import InputError, require_number
 from apnn_hw.netlist import Netlist
 from apnn_hw.theory.training import rank
 
-__all__ = ["Errors", "Workload", "final_clamps", "require_number", "total_error"]
+__all__ = ["Errors", "Workload", "final_clamps", "total_error"]
 
 _NOISY_RUNS = 1024
 _STANDARD_ERRORS = 4
 _RANDOM_MASKS = 32
 _MOST_MASKED_RUNS = 2048
 _MOST_WHITENED_COLUMNS = 2048
-
-
-def require_number(name: str, value: float, low: float, high: float = 1e100) -> None:
-    if isinstance(value, bool) or not isinstance(value, (int, float, np.number)):
-        raise InputError(f"{name}: {quoted(value)} is not a number; give one")
-    if not low <= value <= high:
-        span = f"{low:g} or more" if high == 1e100 else f"from {low:g} to {high:g}"
-        raise InputError(f"{name}: {value:g} is out of range; use {span}")
 
 
 @dataclass(frozen=True)
@@ -133,16 +125,14 @@ class Workload:
         return (self.clamps + self.input_noise * self.noise(0)).reshape(-1, len(self.floating))
 
     def run(self, netlist: Netlist, clamps: Floats | None = None, until_ps: int = 0) -> Result:
-        neurons = np.flatnonzero(netlist.circuit.mask("input", "floating"))
+        neurons = np.flatnonzero(netlist.circuit.visible)
         stimuli = Stimuli.steady(neurons, (self.clamps if clamps is None else clamps)[:, neurons])
         return simulate(netlist, stimuli, until=f"{until_ps}ps" if until_ps else None)
 
     def squared_errors(self, states: Floats, against: Floats | None = None) -> Floats:
         """The mean over the free neurons, by repeat and run."""
         states = states.reshape(-1, *self.targets.shape)
-        with np.errstate(all="ignore"):
-            squares = (states - (self.targets if against is None else against)) ** 2
-        return np.asarray(squares.sum(axis=2, where=self.free) / np.maximum(self.free.sum(1), 1))
+        return mean_squared_error(states, self.targets if against is None else against, self.free)
 
     def rms_error(self, states: Floats, against: Floats | None = None) -> float:
         return math.sqrt(self.squared_errors(states, against).mean())
@@ -185,7 +175,7 @@ class Workload:
 
 def final_clamps(netlist: Netlist, stimuli: Any) -> Floats:
     given = read_stimuli(netlist, stimuli)
-    return given.clamps_at(given.last_ps, netlist.circuit.size)
+    return given.final_clamps(netlist.circuit.size)
 
 
 def _distinct(masks: Bools) -> Bools:

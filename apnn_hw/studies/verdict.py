@@ -8,12 +8,11 @@ from apnn_hw.arithmetic import format_time
 from apnn_hw.circuit import Circuit
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.clockings import relaxable_layers, relaxed
-from apnn_hw.studies.failure import write_failure
 from apnn_hw.studies.verdict_loops import Clamping, clamping_of
 from apnn_hw.studies.verdict_rules import TOO_DEAR, VERDICT_WORK, Finding, Method, judge
 from apnn_hw.theory.growth import Budget, OutOfBudget
 
-__all__ = ["timing_analysis", "timing_verdict", "write_failure"]
+__all__ = ["timing_analysis", "timing_verdict"]
 
 _MARGIN_WORK = 3e9
 _NOT_COMPUTED = "not computed, being too much work"

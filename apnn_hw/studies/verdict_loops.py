@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from apnn_hw.arithmetic import Function
-from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.arrays import Bools, Floats, Ints, alike
 from apnn_hw.circuit import Circuit, Layer
 from apnn_hw.engines.stimuli import read_stimuli
 from apnn_hw.netlist import Netlist
@@ -53,9 +53,8 @@ def clamping_of(netlist: Netlist, stimuli: Any) -> Clamping:
         is_homogeneous = any(group.is_homogeneous for group in netlist.trained)
         return Clamping(clamps, np.zeros(1, np.int64), is_known=not is_homogeneous)
     runs = read_stimuli(netlist, stimuli)
-    clamps = runs.clamps_at(runs.last_ps, circuit.size)
-    masks = np.packbits(np.isnan(clamps), axis=1)
-    rows = np.sort(np.unique(masks, axis=0, return_index=True)[1])
+    clamps = runs.final_clamps(circuit.size)
+    rows = np.array([runs_alike[0] for runs_alike in alike(np.isnan(clamps))])
     times_ps = runs.times_ps[runs.times_ps <= runs.last_ps[:, None]]
     return Clamping(clamps[rows], rows, int(np.gcd.reduce(times_ps)))
 
@@ -72,12 +71,7 @@ class Part:
 
 def parts_of(circuit: Circuit, closed: Bools, tick_ps: int, budget: Budget) -> Iterator[Part]:
     """The parts that are left when these switches are closed, and move on multiples of a tick."""
-    blocks = [
-        (layer, block)
-        for layer in circuit
-        for block in layer.blocks
-        if not circuit.feed_forward[circuit[block.source].start]
-    ]
+    blocks = circuit.feedback_blocks
     if not blocks:
         return
     budget.spend(60 * sum(len(block) for _, block in blocks) + 1e6)

@@ -83,7 +83,7 @@ def judge(
 
 
 def _wraps(circuit: Circuit) -> bool:
-    looped = (layer for layer in circuit if not circuit.feed_forward[layer.start])
+    looped = circuit.looped_layers
     return any(layer.overflow == Overflow.WRAP for layer in looped)
 
 

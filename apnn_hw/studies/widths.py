@@ -54,7 +54,7 @@ def with_table_bits(netlist: Netlist, workload: Workload, bits: int) -> Netlist:
         if layer.table_functions and automatic:
             changes[layer.name, "table_format"] = str(word)
         elif layer.table_functions:
-            sums = held @ circuit.weight_matrix()[layer.span].T + layer.bias
+            sums = circuit.sums(layer, held)
             tabled = sums[:, layer.functions > Function.SIGN]
             changes[layer.name, "table_format"] = str(word.resolve(2 * tabled))
     return edited(netlist, changes)

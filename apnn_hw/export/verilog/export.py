@@ -61,8 +61,9 @@ def export_verilog(
     files = _sources(result, designs, stems, None if obstacle else schedule)
     files |= {_STIMULI: stimulus_lines(result), _EXPECTED: expected_lines(result)}
     memories = {name: [words] for pes in designs.values() for name, words in pes.memories()}
-    read = [Path(stimuli)] if isinstance(stimuli, (str, PathLike)) else []
-    refuse_overwrite([folder / n for n in (*files, *memories, "trace.csv")], netlist.files + read)
+    refuse_overwrite(
+        [folder / n for n in (*files, *memories, "trace.csv")], [*netlist.files, stimuli]
+    )
     notes = write_folder(folder, files | memories)
     if obstacle:
         notes.insert(0, f"this is a timed model, not RTL, because {obstacle}")

@@ -13,7 +13,7 @@ __all__ = ["expected_lines", "stimulus_lines"]
 def stimulus_lines(result: Result) -> Iterator[str]:
     """For each run `number key end_ps frames`; for each frame `from_ps to_ps (closed code)...`."""
     circuit, stimuli = result.circuit, result.stimuli
-    has_switch = circuit.mask("input", "floating")
+    has_switch = circuit.visible
     keys = extend_key(np.uint64(circuit.chip.key), stimuli.numbers.astype(np.uint64))
     for row, end_ps in enumerate(result.end_ps.tolist()):
         times_ps = [time_ps for time_ps in stimuli.times_ps[row].tolist() if time_ps <= end_ps]
@@ -34,7 +34,7 @@ def stimulus_lines(result: Result) -> Iterator[str]:
 def expected_lines(result: Result) -> Iterator[str]:
     """`run time_ps neuron code` for each change of a register."""
     circuit = result.circuit
-    steps = np.array([layer.state_format.step for layer in circuit])[circuit.layer_of]
+    steps = circuit.steps
     for piece in result.stream():
         codes = (piece.value / steps[piece.neuron]).astype(np.int64)
         columns = (piece.run, piece.time_ps, piece.neuron, codes)

@@ -10,6 +10,7 @@ from apnn_hw.errors import InputError, RequirementError
 from apnn_hw.studies.explore.circuits import MOST_BITS, Builder, Choice, Network, described
 from apnn_hw.studies.explore.goal import OBJECTIVES, Figures, Judge, Verdict
 from apnn_hw.studies.sweep import refusal
+from apnn_hw.theory.search import first_passing
 
 __all__ = ["Descent", "Trial"]
 
@@ -61,15 +62,9 @@ class Descent:
 
     def shortest_uniform(self, wide_bits: int) -> Choice | None:
         """By bisection. Passing is not monotone, so this is only a place to start from."""
-        failing, passing = 1, wide_bits
-        if not self._recalls(Choice.of(passing)):
+        if not self._recalls(Choice.of(wide_bits)):
             return None
-        while passing - failing > 1:
-            middle = (failing + passing) // 2
-            failing, passing = (
-                (failing, middle) if self._recalls(Choice.of(middle)) else (middle, passing)
-            )
-        return Choice.of(passing)
+        return Choice.of(first_passing(1, wide_bits, lambda bits: self._recalls(Choice.of(bits))))
 
     def _knobs(self, choice: Choice) -> dict[str, int]:
         """The numbers that may be lowered, with the least of each."""

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from apnn_hw.arithmetic import format_time, parse_time
-from apnn_hw.errors import InputError, RequirementError, choose, located
+from apnn_hw.errors import InputError, RequirementError, choose, located, require_number
 from apnn_hw.files import read_table
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.cost_technology import TechnologyLike, load_technology
@@ -22,7 +22,6 @@ from apnn_hw.studies.explore.goal import OBJECTIVES, Goal
 from apnn_hw.studies.explore.tasks import Space, Survey
 from apnn_hw.studies.pool import Pool, Progress
 from apnn_hw.studies.scoring import map_patterns
-from apnn_hw.studies.total_error import require_number
 
 __all__ = ["explore"]
 

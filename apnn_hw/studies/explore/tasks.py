@@ -281,4 +281,4 @@ class Space:
         if self.stimuli is None and netlist.spec.stimulus is None and circuit.mask("input").any():
             return netlist
         clamps = self.judge(trial.network.family).workload.clamps
-        return netlist.set({"stimulus": clamps[:, circuit.mask("input", "floating")]})
+        return netlist.set({"stimulus": clamps[:, circuit.visible]})
