@@ -27,25 +27,25 @@ if TYPE_CHECKING:
     from apnn_hw.plots.style import save_figure as save_figure
     from apnn_hw.plots.sweep import plot_sweep as plot_sweep
     from apnn_hw.studies.analysis import analyze as analyze
-    from apnn_hw.studies.building import new as new
-    from apnn_hw.studies.chip_budget import error_budget as error_budget
-    from apnn_hw.studies.chips import chip_yield as chip_yield
-    from apnn_hw.studies.clockings import compare_clockings as compare_clockings
-    from apnn_hw.studies.cost import costs as costs
-    from apnn_hw.studies.cost_technology import load_technology as load_technology
+    from apnn_hw.studies.building.draft import new as new
+    from apnn_hw.studies.building.learning import learn as learn
+    from apnn_hw.studies.chips.budget import error_budget as error_budget
+    from apnn_hw.studies.chips.lots import chip_yield as chip_yield
+    from apnn_hw.studies.cost.recall import costs as costs
+    from apnn_hw.studies.cost.technology import load_technology as load_technology
     from apnn_hw.studies.explore import explore as explore
-    from apnn_hw.studies.failure import write_failure as write_failure
-    from apnn_hw.studies.learning import learn as learn
-    from apnn_hw.studies.precision import precision as precision
-    from apnn_hw.studies.prune import prune as prune
-    from apnn_hw.studies.quantize import quantize as quantize
+    from apnn_hw.studies.precision.quantize import quantize as quantize
+    from apnn_hw.studies.precision.search import precision as precision
+    from apnn_hw.studies.pruning.prune import prune as prune
     from apnn_hw.studies.scoring import accuracy as accuracy
     from apnn_hw.studies.scoring import map_patterns as map_patterns
     from apnn_hw.studies.summary import summarize as summarize
-    from apnn_hw.studies.sweep import sweep as sweep
+    from apnn_hw.studies.sweep.table import sweep as sweep
+    from apnn_hw.studies.timing.clockings import compare_clockings as compare_clockings
+    from apnn_hw.studies.timing.failure import write_failure as write_failure
+    from apnn_hw.studies.timing.verdict import timing_analysis as timing_analysis
+    from apnn_hw.studies.timing.verdict import timing_verdict as timing_verdict
     from apnn_hw.studies.total_error import total_error as total_error
-    from apnn_hw.studies.verdict import timing_analysis as timing_analysis
-    from apnn_hw.studies.verdict import timing_verdict as timing_verdict
 
 _HOMES = {
     "Bench": "engines.bench",
@@ -57,33 +57,33 @@ _HOMES = {
     "Trace": "engines",
     "accuracy": "studies.scoring",
     "analyze": "studies.analysis",
-    "chip_yield": "studies.chips",
-    "compare_clockings": "studies.clockings",
-    "costs": "studies.cost",
+    "chip_yield": "studies.chips.lots",
+    "compare_clockings": "studies.timing.clockings",
+    "costs": "studies.cost.recall",
     "demo": "plots.demo",
-    "error_budget": "studies.chip_budget",
+    "error_budget": "studies.chips.budget",
     "explore": "studies.explore",
     "export_spice": "export.spice",
     "export_verilog": "export.verilog",
-    "learn": "studies.learning",
+    "learn": "studies.building.learning",
     "load": "netlist",
-    "load_technology": "studies.cost_technology",
+    "load_technology": "studies.cost.technology",
     "map_patterns": "studies.scoring",
-    "new": "studies.building",
+    "new": "studies.building.draft",
     "plot": "plots.kinds",
     "plot_front": "plots.front",
     "plot_sweep": "plots.sweep",
-    "precision": "studies.precision",
-    "prune": "studies.prune",
-    "quantize": "studies.quantize",
+    "precision": "studies.precision.search",
+    "prune": "studies.pruning.prune",
+    "quantize": "studies.precision.quantize",
     "save_figure": "plots.style",
     "simulate": "engines",
     "summarize": "studies.summary",
-    "sweep": "studies.sweep",
-    "timing_analysis": "studies.verdict",
-    "timing_verdict": "studies.verdict",
+    "sweep": "studies.sweep.table",
+    "timing_analysis": "studies.timing.verdict",
+    "timing_verdict": "studies.timing.verdict",
     "total_error": "studies.total_error",
-    "write_failure": "studies.failure",
+    "write_failure": "studies.timing.failure",
     "write_report": "plots.report",
     "write_states": "export.tables",
     "write_trace": "export.tables",

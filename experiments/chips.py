@@ -5,8 +5,8 @@ import time
 import apnn_hw
 from apnn_hw.plots.analog import yield_curve
 from apnn_hw.plots.style import COLOURS, new_figure, styled
-from apnn_hw.studies.chips import Trial
-from apnn_hw.studies.pool import Pool
+from apnn_hw.studies.chips.lots import Trial
+from apnn_hw.studies.pool.pool import Pool
 from experiments.common import NETLISTS, parser, print_table
 
 MAX_ERROR = 0.02

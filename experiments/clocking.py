@@ -4,7 +4,7 @@ import apnn_hw
 from apnn_hw.arithmetic import format_time
 from apnn_hw.plots.clockings import errors_in_time, settling_shares
 from apnn_hw.plots.style import new_figure, styled
-from apnn_hw.studies.clockings import clocking_costs, clockings, has_settled
+from apnn_hw.studies.timing.clockings import clocking_costs, clockings, has_settled
 from experiments.common import NETLISTS, parser, print_table
 
 WIRES = {"defaults.delay": {"per_distance": "50ps"}}

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import apnn_hw
-from apnn_hw.studies.chip_effects import effects_of, with_effects
-from apnn_hw.studies.chips import yield_interval
+from apnn_hw.studies.chips.effects import effects_of, with_effects
+from apnn_hw.studies.chips.lots import yield_interval
 from tests.analog_nets import one_step, workload
 from tests.conftest import NETLISTS
 

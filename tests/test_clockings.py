@@ -6,7 +6,7 @@ import pytest
 from apnn_hw import InputError, Netlist, compare_clockings, load, plot, simulate
 from apnn_hw.plots.style import new_figure
 from apnn_hw.plots.timing import waveform
-from apnn_hw.studies.clockings import clocking_costs, clockings, stability_map
+from apnn_hw.studies.timing.clockings import clocking_costs, clockings, stability_map
 from tests.conftest import NETLISTS
 
 SIX = NETLISTS / "six_neuron.toml"

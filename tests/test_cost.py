@@ -5,7 +5,7 @@ import pytest
 
 import apnn_hw
 from apnn_hw import InputError, Netlist, costs, load_technology, simulate
-from apnn_hw.studies.cost_technology import DEFAULT_TECHNOLOGY
+from apnn_hw.studies.cost.technology import DEFAULT_TECHNOLOGY
 from tests.conftest import NETLISTS
 from tests.verilog_netlists import UNTIL_PS, random_case
 

@@ -8,7 +8,7 @@ import pytest
 
 import apnn_hw
 from apnn_hw import InputError, Netlist, RequirementError
-from apnn_hw.studies.pool import Pool
+from apnn_hw.studies.pool.pool import Pool
 from tests.conftest import NETLISTS
 from tests.test_pool import in_use
 

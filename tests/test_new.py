@@ -7,8 +7,8 @@ from PIL import Image
 
 import apnn_hw
 from apnn_hw import InputError, RequirementError
-from apnn_hw.studies.columns import select_columns
-from apnn_hw.studies.hidden import hidden_layer, hidden_values
+from apnn_hw.studies.building.columns import select_columns
+from apnn_hw.studies.building.hidden import hidden_layer, hidden_values
 from apnn_hw.studies.linear import linear_part
 from apnn_hw.theory.fitting import Fit
 from apnn_hw.theory.hyperplanes import Hyperplanes, through_the_data

@@ -10,7 +10,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from apnn_hw import InputError
-from apnn_hw.studies.pool import Pool
+from apnn_hw.studies.pool.pool import Pool
 
 
 def wait_for(condition, seconds=120):
@@ -108,7 +108,7 @@ def test_bad_options_are_refused(options, message):
 
 SCRIPT = """
 import os, pathlib, time
-from apnn_hw.studies.pool import Pool
+from apnn_hw.studies.pool.pool import Pool
 
 print("started", flush=True)
 caller = os.getpid()

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 import apnn_hw
 from apnn_hw import InputError
 from apnn_hw.engines.kernel.events import advance
-from apnn_hw.studies.pool import Pool
-from apnn_hw.studies.pool_worker import load_kernels
+from apnn_hw.studies.pool.pool import Pool
+from apnn_hw.studies.pool.worker import load_kernels
 from apnn_hw.studies.summary import metrics
-from apnn_hw.studies.sweep_axes import expanded
+from apnn_hw.studies.sweep.axes import expanded
 from tests.conftest import NETLISTS
 from tests.test_pool import in_use, wait_for
 
@@ -185,7 +185,7 @@ def test_two_workers_give_the_same_table(digits, wide_table, tmp_path, monkeypat
     # The caller could finish so small a sweep before new workers had started.
     with Pool(2) as pool:
         in_use(pool)
-        monkeypatch.setattr("apnn_hw.studies.sweep.Pool", lambda *_: pool)
+        monkeypatch.setattr("apnn_hw.studies.sweep.table.Pool", lambda *_: pool)
         apnn_hw.sweep(digits, WIDE, seeds=2, out=tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_bytes() == wide_table
 

@@ -16,8 +16,8 @@ from apnn_hw import (
     timing_verdict,
     write_failure,
 )
-from apnn_hw.studies import verdict
-from apnn_hw.studies.verdict_loops import parts_of
+from apnn_hw.studies.timing import verdict
+from apnn_hw.studies.timing.loops import parts_of
 from apnn_hw.theory.growth import Budget, LinearMap, OutOfBudget, growth_of
 from apnn_hw.theory.stability import descent_slack, schedule_of
 from tests.conftest import NETLISTS

@@ -26,7 +26,7 @@ from apnn_hw.cli.common import (
 
 if TYPE_CHECKING:
     from apnn_hw.studies.explore import Exploration
-    from apnn_hw.studies.sweep import Sweep
+    from apnn_hw.studies.sweep.table import Sweep
 
 __all__ = ["commands"]
 

@@ -13,10 +13,10 @@ from apnn_hw.errors import InputError
 from apnn_hw.netlist import Netlist
 from apnn_hw.plots.request import Request
 from apnn_hw.plots.style import COLOURS, GREY, as_text, new_figure, styled, time_axis
-from apnn_hw.studies.chip_budget import WORD_LENGTHS, budget_rows, fixed_point_errors
-from apnn_hw.studies.chip_effects import SCALABLE, effects_of, with_effects
-from apnn_hw.studies.chips import Lot, Trial
-from apnn_hw.studies.pool import Pool
+from apnn_hw.studies.chips.budget import WORD_LENGTHS, budget_rows, fixed_point_errors
+from apnn_hw.studies.chips.effects import SCALABLE, effects_of, with_effects
+from apnn_hw.studies.chips.lots import Lot, Trial
+from apnn_hw.studies.pool.pool import Pool
 
 __all__ = ["draw_equivalent_bits", "draw_transient", "draw_yield", "yield_curve"]
 

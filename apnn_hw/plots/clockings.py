@@ -14,7 +14,7 @@ from apnn_hw.engines import Result, simulate
 from apnn_hw.plots.request import Request
 from apnn_hw.plots.style import COLOURS, GREY, as_text, new_figure, styled, time_axis
 from apnn_hw.plots.timing import drawable
-from apnn_hw.studies.clockings import (
+from apnn_hw.studies.timing.clockings import (
     compare_clockings,
     has_settled,
     relaxable_layers,

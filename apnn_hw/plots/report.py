@@ -18,11 +18,11 @@ from apnn_hw.plots.front import error_bars, factor, plot_front, step_bars
 from apnn_hw.plots.kinds import plot
 from apnn_hw.plots.style import styled
 from apnn_hw.plots.timing import waveform
-from apnn_hw.studies.cost_parts import AREA_PARTS, ENERGY_PARTS
+from apnn_hw.studies.cost.parts import AREA_PARTS, ENERGY_PARTS
 from apnn_hw.studies.explore import Exploration
 from apnn_hw.studies.explore.families import ASSUMED_DEVICES, devices_of
 from apnn_hw.studies.explore.goal import CONFIRMED_CHIPS
-from apnn_hw.studies.verdict import timing_verdict
+from apnn_hw.studies.timing.verdict import timing_verdict
 
 __all__ = ["write_report"]
 

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from apnn_hw.errors import choose
 from apnn_hw.plots.style import COLOURS, GREY, as_text, new_figure, styled
-from apnn_hw.studies.sweep import Sweep
+from apnn_hw.studies.sweep.table import Sweep
 
 __all__ = ["plot_sweep"]
 

@@ -107,6 +107,7 @@ def waveform(
     error.plot(times, errors, color="black", **steps)
     if (errors > 0).any():
         error.set_yscale("log", nonpositive="mask")
+        error.tick_params(which="minor", labelleft=False)
     registers.sharex(error)
     registers.tick_params(labelbottom=False)
     registers.set_ylabel("register")

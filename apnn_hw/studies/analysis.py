@@ -14,7 +14,7 @@ from apnn_hw.engines import read_stimuli
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.advice import advice
 from apnn_hw.studies.linear import Linear, linear_part
-from apnn_hw.studies.verdict import timing_analysis
+from apnn_hw.studies.timing.verdict import timing_analysis
 from apnn_hw.theory import spectra
 from apnn_hw.theory.training import rank
 

@@ -7,8 +7,8 @@ import numpy as np
 from apnn_hw.arrays import Floats
 from apnn_hw.engines import Result
 from apnn_hw.engines.outcomes import Outcome
-from apnn_hw.studies.cost import costs
-from apnn_hw.studies.cost_technology import TechnologyLike
+from apnn_hw.studies.cost.recall import costs
+from apnn_hw.studies.cost.technology import TechnologyLike
 from apnn_hw.studies.scoring import accuracy, error_against, predicted_classes
 
 __all__ = ["metrics", "summarize"]

@@ -11,16 +11,16 @@ from apnn_hw.arithmetic import Format, Function
 from apnn_hw.circuit import Circuit, Layer
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.explore.families import Family, has_loop, on_one_clock
-from apnn_hw.studies.quantize import Quantizer, plainly_rounded
-from apnn_hw.studies.rewiring import Changes, count_links, edited, multiplied_blocks
-from apnn_hw.studies.total_error import Workload
-from apnn_hw.studies.widths import (
+from apnn_hw.studies.precision.quantize import Quantizer, plainly_rounded
+from apnn_hw.studies.precision.widths import (
     MOST_TABLE_BITS,
     accumulator_formats,
     with_accumulator_bits,
     with_state_bits,
     with_table_bits,
 )
+from apnn_hw.studies.rewiring import Changes, count_links, edited, multiplied_blocks
+from apnn_hw.studies.total_error import Workload
 
 __all__ = ["MOST_BITS", "Builder", "Choice", "Network", "described", "uniform"]
 

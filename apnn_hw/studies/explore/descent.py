@@ -9,7 +9,7 @@ from typing import Any
 from apnn_hw.errors import InputError, RequirementError
 from apnn_hw.studies.explore.circuits import MOST_BITS, Builder, Choice, Network, described
 from apnn_hw.studies.explore.goal import OBJECTIVES, Figures, Judge, Verdict
-from apnn_hw.studies.sweep import refusal
+from apnn_hw.studies.sweep.table import refusal
 from apnn_hw.theory.search import first_passing
 
 __all__ = ["Descent", "Trial"]

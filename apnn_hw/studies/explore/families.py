@@ -9,7 +9,7 @@ import numpy as np
 from apnn_hw.circuit import Circuit, Layer
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.document import Document
-from apnn_hw.studies.hidden import hidden_layer
+from apnn_hw.studies.building.hidden import hidden_layer
 from apnn_hw.studies.rewiring import edited, weight_changes
 
 __all__ = [

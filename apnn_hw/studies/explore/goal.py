@@ -11,8 +11,8 @@ from apnn_hw.arithmetic import format_time
 from apnn_hw.circuit import Circuit
 from apnn_hw.engines import Result, simulate
 from apnn_hw.netlist import Netlist
-from apnn_hw.studies.cost import costs
-from apnn_hw.studies.cost_technology import Technology
+from apnn_hw.studies.cost.recall import costs
+from apnn_hw.studies.cost.technology import Technology
 from apnn_hw.studies.linear import linear_part
 from apnn_hw.studies.scoring import Mapped, accuracy
 from apnn_hw.studies.total_error import Workload

@@ -7,7 +7,7 @@ import numpy as np
 from apnn_hw.arithmetic import FLOAT, Format, Function
 from apnn_hw.arrays import Floats, Ints
 from apnn_hw.circuit import AnalogNode, Block, Circuit, Layer
-from apnn_hw.studies.cost_technology import Technology
+from apnn_hw.studies.cost.technology import Technology
 
 __all__ = ["AREA_PARTS", "ENERGY_PARTS", "Inventory"]
 

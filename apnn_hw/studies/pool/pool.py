@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from apnn_hw.engines.compiled import usable_cores
 from apnn_hw.errors import InputError, require_count
-from apnn_hw.studies.pool_local import LocalWorkers
+from apnn_hw.studies.pool.local import LocalWorkers
 
 __all__ = ["Pool", "Progress"]
 
@@ -49,7 +49,7 @@ class Pool:
         if scheduler is None:
             self._workers = LocalWorkers(min(workers or usable_cores(), 2 * usable_cores()))
         else:
-            from apnn_hw.studies.pool_dask import ClusterWorkers
+            from apnn_hw.studies.pool.cluster import ClusterWorkers
 
             self._workers = ClusterWorkers(scheduler)
 

@@ -17,12 +17,12 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from apnn_hw.errors import InputError
-from apnn_hw.studies.pool_worker import load_kernels, one_thread, packed, send
+from apnn_hw.studies.pool.worker import load_kernels, one_thread, packed, send
 
 __all__ = ["LocalWorkers"]
 
 _START = (
-    "import sys; sys.path[:] = sys.argv[1:]; from apnn_hw.studies.pool_worker import serve; serve()"
+    "import sys; sys.path[:] = sys.argv[1:]; from apnn_hw.studies.pool.worker import serve; serve()"
 )
 # Otherwise each would start a thread for every core, only to leave them idle.
 _ONE_THREAD = {f"{blas}_NUM_THREADS": "1" for blas in ("OPENBLAS", "MKL", "OMP")}

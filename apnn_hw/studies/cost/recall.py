@@ -5,8 +5,8 @@ import numpy as np
 from apnn_hw.arrays import Ints
 from apnn_hw.circuit import Circuit
 from apnn_hw.engines import Result
-from apnn_hw.studies.cost_parts import AREA_PARTS, ENERGY_PARTS, Inventory
-from apnn_hw.studies.cost_technology import TechnologyLike, load_technology
+from apnn_hw.studies.cost.parts import AREA_PARTS, ENERGY_PARTS, Inventory
+from apnn_hw.studies.cost.technology import TechnologyLike, load_technology
 
 __all__ = ["costs"]
 

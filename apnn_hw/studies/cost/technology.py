@@ -13,7 +13,7 @@ from apnn_hw.netlist.document import read_document
 
 __all__ = ["DEFAULT_TECHNOLOGY", "Technology", "TechnologyLike", "load_technology"]
 
-DEFAULT_TECHNOLOGY = Path(__file__).parents[1] / "data" / "technology.toml"
+DEFAULT_TECHNOLOGY = Path(__file__).parents[2] / "data" / "technology.toml"
 
 _LARGEST = 1e12
 _MOST_BITS = 128

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from apnn_hw.errors import InputError, RequirementError, located
-from apnn_hw.studies.hidden import (
+from apnn_hw.studies.building.hidden import (
     RANDOM_KINDS,
     Hidden,
     fewest_neurons,
     hidden_values,
     parse_hidden,
 )
-from apnn_hw.studies.recipe import Material, Recipe
+from apnn_hw.studies.building.recipe import Material, Recipe
 from apnn_hw.theory.fitting import Fit
 
 __all__ = ["Sizing", "sized"]

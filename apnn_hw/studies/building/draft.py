@@ -12,8 +12,8 @@ from apnn_hw.files import refuse_overwrite, write_csv
 from apnn_hw.files.patterns import as_label
 from apnn_hw.netlist import Netlist, Overrides, parse_value
 from apnn_hw.netlist.mapping import ColumnMap, columns_in_order
-from apnn_hw.studies.recipe import Material, Recipe, material
-from apnn_hw.studies.sizing import Sizing, sized
+from apnn_hw.studies.building.recipe import Material, Recipe, material
+from apnn_hw.studies.building.sizing import Sizing, sized
 
 __all__ = ["Draft", "new"]
 

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import Any
 
 from apnn_hw.errors import InputError, quoted
-from apnn_hw.studies.pool_worker import load_kernels, one_thread, packed
+from apnn_hw.studies.pool.worker import load_kernels, one_thread, packed
 
 __all__ = ["ClusterWorkers"]
 

@@ -11,8 +11,8 @@ from apnn_hw.engines import Result, simulate
 from apnn_hw.errors import InputError
 from apnn_hw.netlist import Netlist
 from apnn_hw.studies.summary import metrics
-from apnn_hw.studies.verdict_loops import clamping_of
-from apnn_hw.studies.verdict_rules import VERDICT_WORK, Method, judge
+from apnn_hw.studies.timing.loops import clamping_of
+from apnn_hw.studies.timing.rules import VERDICT_WORK, Method, judge
 from apnn_hw.theory.growth import Budget
 
 __all__ = [

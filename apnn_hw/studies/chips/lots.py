@@ -20,9 +20,9 @@ from apnn_hw.engines.stimuli import Stimuli, read_stimuli
 from apnn_hw.errors import InputError, RequirementError, quoted, require_count
 from apnn_hw.files import write_csv
 from apnn_hw.netlist import Netlist
-from apnn_hw.studies.chip_effects import varies_by_chip
-from apnn_hw.studies.chip_loop import is_exact, loops_of
-from apnn_hw.studies.pool import Pool, Progress
+from apnn_hw.studies.chips.effects import varies_by_chip
+from apnn_hw.studies.chips.loop import is_exact, loops_of
+from apnn_hw.studies.pool.pool import Pool, Progress
 
 __all__ = ["Lot", "Trial", "chip_yield", "yield_interval"]
 

@@ -15,7 +15,7 @@ from apnn_hw.errors import InputError, choose, located, quoted
 from apnn_hw.files.patterns import Label, RawPatterns, read_patterns
 from apnn_hw.netlist.mapping import ColumnMap
 from apnn_hw.netlist.values import LARGEST_VALUE
-from apnn_hw.studies.columns import Selection, clamp_masks, scaling, select_columns
+from apnn_hw.studies.building.columns import Selection, clamp_masks, scaling, select_columns
 
 __all__ = ["ARCHITECTURES", "Material", "Recipe", "material"]
 

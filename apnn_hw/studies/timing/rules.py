@@ -15,7 +15,7 @@ from apnn_hw.engines.compiled import CompiledEngine
 from apnn_hw.engines.loop import linear_twin
 from apnn_hw.engines.query import Query
 from apnn_hw.engines.stimuli import Stimuli
-from apnn_hw.studies.verdict_loops import Clamping, Part, parts_of
+from apnn_hw.studies.timing.loops import Clamping, Part, parts_of
 from apnn_hw.theory import stability
 from apnn_hw.theory.growth import DECISIVE, Budget, OutOfBudget
 from apnn_hw.theory.stability import EDGE, Loop, Schedule, Shape

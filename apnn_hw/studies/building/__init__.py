@@ -1,0 +1,1 @@
+"""From a user's patterns to a trained netlist."""

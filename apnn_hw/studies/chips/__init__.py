@@ -1,0 +1,1 @@
+"""Analog circuits over many manufactured chips."""

@@ -1,0 +1,1 @@
+"""What a recall costs in energy, area and time."""

@@ -1,0 +1,1 @@
+"""How few links will do."""

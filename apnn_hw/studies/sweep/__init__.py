@@ -1,0 +1,1 @@
+"""Sweeps over a netlist's keys."""

@@ -1,0 +1,1 @@
+"""Whether a circuit converges under its clocks and delays, and under others."""
