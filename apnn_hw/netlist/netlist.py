@@ -45,7 +45,7 @@ class Netlist:
 
     >>> wire = Netlist({"layers": {
     ...     "x": {"kind": "input", "size": 2},
-    ...     "y": {"kind": "floating", "size": 1, "from": {"x": {"weights": np.ones((1, 2))}}},
+    ...     "y": {"kind": "floating", "size": 1, "from": {"x": {"weights": [[1, 1]]}}},
     ... }})
     >>> str(wire.set({"defaults.weight_format": "s8"}).circuit["y"].blocks[0].formats[0])
     's8f6'
