@@ -4,6 +4,8 @@ import tempfile
 import time
 from contextlib import chdir
 
+import numpy as np
+
 import apnn_hw
 from apnn_hw.plots.kinds import KINDS
 from experiments.benchmark.growth import run_command
@@ -38,9 +40,11 @@ def _jobs(path, patterns):
             f"run NETLIST --trace {trace}",
             lambda trace=trace: apnn_hw.write_trace(apnn_hw.simulate(load()), trace),
         )
-    yield job(
-        "run NETLIST --engine simpy --until 25ns",
-        lambda: apnn_hw.summarize(apnn_hw.simulate(load(), until="25ns", engine="simpy")),
+    np.save(one_run := f"{path.stem}.npy", load().patterns[:1, : load().circuit["x"].size])
+    yield (
+        "run --engine simpy --until 25ns, one run",
+        ["run", path, "--engine=simpy", "--until=25ns", "--stimulus", one_run],
+        lambda: apnn_hw.summarize(apnn_hw.simulate(load(), one_run, until="25ns", engine="simpy")),
     )
     yield job(f"sweep NETLIST --vary {widths}", lambda: apnn_hw.sweep(load(), [widths]))
     yield job("precision NETLIST --max-error 0.02", lambda: apnn_hw.precision(load(), 0.02))
