@@ -33,7 +33,7 @@ def rows_of(group):
     for measure in getattr(module, "COMPARISONS", ()):
         for row in measure():
             ratio = f"{row.ratio:,.0f}×" if row.ratio >= 20 else f"{row.ratio:.2f}×"
-            target = f"{row.target:,}×" + " (missed)" * (row.ratio < row.target)
+            target = f"{row.target:,}×" + " (missed)" * bool(row.ratio < row.target)
             times = map(duration, (row.peer_s, row.ours_s))
             yield "comparisons", (row.work, row.peer, *times, ratio, target)
     for measure in getattr(module, "BUDGETS", ()):
