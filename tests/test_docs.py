@@ -37,7 +37,10 @@ def run_command(line, shown, cli, folder):
         printed = cli(*words[1:], status=(1, 2) if failing else 0, parse=False)
     elif words[:2] == ["python", "-m"]:
         quick = [sys.executable, *words[1:], "--quick", "--out", str(folder)]
-        subprocess.run(quick, cwd=ROOT, check=True)
+        ended = subprocess.run(quick, cwd=ROOT, capture_output=True, text=True)
+        if missing := re.search(r"FileNotFoundError: .*'(\w+)'$", ended.stderr):
+            raise FileNotFoundError(errno.ENOENT, "not installed", missing[1])
+        assert ended.returncode == 0, ended.stderr
         return
     else:
         for program in set(PROGRAMS) & set(words):
