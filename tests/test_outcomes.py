@@ -222,3 +222,8 @@ def test_a_run_that_overflows_the_ideal_network_spoils_no_other():
 def test_a_header_may_name_neurons_and_a_time_unit(text, tmp_path):
     (tmp_path / "s.csv").write_text(text)
     assert_allclose(apnn_hw.simulate(loop(0.5), tmp_path / "s.csv").states, [[3, 6]])
+
+
+def test_a_spreadsheets_blank_row_is_no_run_where_inputs_need_values(tmp_path):
+    (tmp_path / "s.csv").write_text("1,\n,\n2,5\n,\n")
+    assert_allclose(apnn_hw.simulate(loop(0.5), tmp_path / "s.csv").states, [[1, 2], [2, 5]])

@@ -214,7 +214,9 @@ def _from_table(netlist: Netlist, table: Table) -> Stimuli:
         columns = {len(named): named}
     elif len(header) - leading not in columns:
         leading = 0
-    grid = table.grid(None, [leading + width for width in columns], blanks=True)
+    needs_a_value = leading > 0 or circuit.mask("input").any()
+    widths = [leading + width for width in columns]
+    grid = table.grid(None, widths, blanks=True, empty_rows=not needs_a_value)
     data = grid.part(columns=slice(leading, None))
     neurons, rows = columns[data.shape[1]], data.numbers()
     _check(circuit, neurons, rows, data)

@@ -109,6 +109,8 @@ class Wanted:
 
     rows: int | None = None
     columns: Collection[int] | None = None
+    empty_rows: bool = True
+    """Whether a row with no value in it could mean anything."""
 
     def allows_width(self, width: int) -> bool:
         return self.columns is None or width in self.columns

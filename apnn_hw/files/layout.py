@@ -147,7 +147,7 @@ def _header_or_data(grid: Grid) -> InputError:
 def _with_empty_runs(grid: Grid, lines: tuple[int, ...], wanted: Wanted) -> Grid:
     """Decide whether lines such as `,,` are runs with nothing clamped, or only blank rows."""
     height, width = grid.shape
-    if not lines or wanted.rows == height:
+    if not (lines and wanted.empty_rows) or wanted.rows == height:
         return grid
     if wanted.rows == height + len(lines):
         before = np.searchsorted(grid.file_rows[:, 0], lines)

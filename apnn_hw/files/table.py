@@ -63,12 +63,13 @@ class Table(ABC):
         columns: Collection[int] | None = None,
         *,
         blanks: bool = False,
+        empty_rows: bool = True,
     ) -> Grid:
         """The data, in `rows` rows and any one of the widths `columns`; None accepts all.
 
-        With `blanks`, an empty cell or NaN is a value.
+        With `blanks`, an empty cell or NaN is a value, and a row of them too if `empty_rows`.
         """
-        wanted = Wanted(rows, columns)
+        wanted = Wanted(rows, columns, empty_rows)
         grid = self._nearest(wanted, blanks=blanks)
         if not wanted.allows(*grid.shape):
             raise wanted.mismatch(str(self.path), *grid.shape)
