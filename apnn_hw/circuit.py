@@ -20,7 +20,7 @@ from apnn_hw.errors import InputError, choose, quoted
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-__all__ = ["AnalogNode", "Block", "Circuit", "Kind", "Layer", "Timing", "Trigger"]
+__all__ = ["AnalogNode", "Block", "Circuit", "Kind", "Layer", "Timing", "Trigger", "Weights"]
 
 Kind = Literal["input", "hidden", "floating"]
 Trigger = Literal["clock", "change", "poisson"]
@@ -30,14 +30,40 @@ POISSON_LONGEST_PERIODS = 37
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """The links into one layer from another, sorted by receiver and then by source."""
+class Weights:
+    """A matrix as its entries, sorted by receiver and then by source."""
 
-    source: str
     shape: tuple[int, int]
     receivers: Ints
     sources: Ints
     weights: Floats
+
+    @staticmethod
+    def of(matrix: Floats) -> "Weights":
+        rows, columns = matrix.shape
+        receivers, sources = np.repeat(np.arange(rows), columns), np.tile(np.arange(columns), rows)
+        return Weights((rows, columns), receivers, sources, matrix.ravel())
+
+    def dense(self) -> Floats:
+        matrix = np.zeros(self.shape)
+        matrix[self.receivers, self.sources] = self.weights
+        return matrix
+
+    def times(self, ports: Floats) -> Floats:
+        """The weighted sums for each row of port values."""
+        if len(self.weights) == self.shape[0] * self.shape[1]:
+            return ports @ self.weights.reshape(self.shape).T
+        from scipy.sparse import csr_array
+
+        matrix = csr_array((self.weights, (self.receivers, self.sources)), self.shape)
+        return np.asarray(ports @ matrix.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Weights):
+    """The links into one layer from another."""
+
+    source: str
     formats: tuple[Format, ...]
     """The weights' format, for each receiver."""
     delay_ps: Ints
@@ -57,11 +83,6 @@ class Block:
     def steps(self) -> Floats:
         """One LSB of the weights, for each receiver."""
         return np.array([format.step for format in self.formats])
-
-    def dense(self) -> Floats:
-        matrix = np.zeros(self.shape)
-        matrix[self.receivers, self.sources] = self.weights
-        return matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -312,7 +333,9 @@ class Circuit:
 
     def sums(self, layer: Layer, states: Floats) -> Floats:
         """A layer's sums for each row of register values, in double precision."""
-        return np.asarray(states @ self.weight_matrix()[layer.span].T + layer.bias)
+        shares = (block.times(states[:, self[block.source].span]) for block in layer.blocks)
+        with np.errstate(over="ignore", invalid="ignore"):  # A diverged run's states are infinite.
+            return sum(shares, np.tile(layer.bias, (len(states), 1)))
 
     @cached_property
     def looped_layers(self) -> tuple[Layer, ...]:

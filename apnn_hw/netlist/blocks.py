@@ -1,6 +1,5 @@
 """From a link's weights, as written or trained, to a quantized `Block`."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,46 +7,15 @@ import numpy as np
 from apnn_hw import limits
 from apnn_hw.arithmetic import AutomaticFormat, Format, parse_format
 from apnn_hw.arithmetic.rounding import round_constant
-from apnn_hw.arrays import Floats, Ints
-from apnn_hw.circuit import Block
+from apnn_hw.arrays import Floats
+from apnn_hw.circuit import Block, Weights
 from apnn_hw.errors import InputError, choose
 from apnn_hw.netlist.schema import LayerSpec, LinkSpec
 from apnn_hw.netlist.values import Reader, numbers, sparse_entries
 
-__all__ = ["Weights", "possible_links", "quantized", "written_weights"]
+__all__ = ["possible_links", "quantized", "written_weights"]
 
 _UNITY_FORMAT = Format(signed=False, bits=1, fraction_bits=0)
-
-
-@dataclass(frozen=True)
-class Weights:
-    """Unquantized weights, as entries in row order."""
-
-    shape: tuple[int, int]
-    receivers: Ints
-    sources: Ints
-    values: Floats
-
-    @classmethod
-    def of(cls, matrix: Floats) -> "Weights":
-        rows, columns = matrix.shape
-        receivers, sources = np.repeat(np.arange(rows), columns), np.tile(np.arange(columns), rows)
-        return cls((rows, columns), receivers, sources, matrix.ravel())
-
-    def dense(self) -> Floats:
-        matrix = np.zeros(self.shape)
-        matrix[self.receivers, self.sources] = self.values
-        return matrix
-
-    def times(self, ports: Floats) -> Floats:
-        """The weighted sums for each row of port values."""
-        if len(self.values) == self.shape[0] * self.shape[1]:
-            return ports @ self.values.reshape(self.shape).T
-        from scipy.sparse import csr_array
-
-        return np.asarray(
-            ports @ csr_array((self.values, (self.receivers, self.sources)), self.shape).T
-        )
 
 
 def possible_links(layer: LayerSpec, link: LinkSpec, source: LayerSpec) -> int:
@@ -73,9 +41,9 @@ def quantized(source: str, weights: Weights, layer: LayerSpec, reader: Reader) -
     """The block without its delays, and how many of its weights saturated."""
     link = layer.links[source]
     unity = link.is_("unity") or layer.combine == "product"
-    if layer.analog is not None and len(weights.values) < weights.shape[0] * weights.shape[1]:
+    if layer.analog is not None and len(weights.weights) < weights.shape[0] * weights.shape[1]:
         weights = Weights.of(weights.dense())
-    values, saturated = weights.values, 0
+    values, saturated = weights.weights, 0
     if unity:
         formats = [_UNITY_FORMAT] * layer.size
         if not np.isin(values, (0, 1)).all():
@@ -108,15 +76,15 @@ def _formats(weights: Weights, link: LinkSpec, reader: Reader) -> list[Format]:
     asked = reader.words("weight_format", link.weight_format, size, parse_format)
     with reader.at("weight_format"):
         if isinstance(link.weight_format, str):
-            return [asked[0].resolve(weights.values)] * size
+            return [asked[0].resolve(weights.weights)] * size
         if len({isinstance(f, AutomaticFormat) or f.is_fixed for f in asked}) > 1:
             raise InputError("float and fixed formats are mixed; use one kind in a list")
-        rows = np.split(weights.values, np.searchsorted(weights.receivers, np.arange(1, size)))
+        rows = np.split(weights.weights, np.searchsorted(weights.receivers, np.arange(1, size)))
         return [format.resolve(row) for format, row in zip(asked, rows, strict=True)]
 
 
 def _convert_by_row(weights: Weights, formats: list[Format]) -> tuple[Floats, int]:
     words = np.array([(f.step, f.lowest_code, f.highest_code) for f in formats])
     step, lowest, highest = words[weights.receivers].T
-    values = round_constant(weights.values, step, lowest, highest) + 0.0
-    return values, int(np.sum(values != np.rint(weights.values / step) * step))
+    values = round_constant(weights.weights, step, lowest, highest) + 0.0
+    return values, int(np.sum(values != np.rint(weights.weights / step) * step))

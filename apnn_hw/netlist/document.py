@@ -3,7 +3,7 @@
 import hashlib
 import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, get_args, get_origin
@@ -25,6 +25,7 @@ __all__ = [
     "digest",
     "dotted",
     "is_sparse",
+    "keeping",
     "leaves",
     "read_document",
 ]
@@ -120,6 +121,19 @@ def read_document(path: Path) -> Document:
             f"{path}: not valid TOML: {cause}; check the brackets, and that text such as a time, "
             "a format or a path is in quotes"
         ) from None
+
+
+def keeping(document: Document, keep: Callable[[str], bool]) -> Document:
+    """New `defaults` and `layers` for a document, with only some layer and link keys."""
+
+    def kept(table: Document) -> Document:
+        own = {key: value for key, value in table.items() if keep(key)}
+        if "from" in own:
+            own["from"] = {source: kept(link) for source, link in own["from"].items()}
+        return own
+
+    layers = {name: kept(layer) for name, layer in document["layers"].items()}
+    return {"defaults": kept(document.get("defaults", {})), "layers": layers}
 
 
 def leaves(table: Document, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:

@@ -1,5 +1,6 @@
 """From a checked netlist to a `Circuit`: formats resolved, library trained, constants converted."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,10 +9,10 @@ from apnn_hw import limits
 from apnn_hw.arithmetic import FLOAT, AutomaticFormat, Function, Rounding, apply_functions
 from apnn_hw.arithmetic.draws import Chip
 from apnn_hw.arrays import Floats
-from apnn_hw.circuit import Circuit, Layer, Timing
+from apnn_hw.circuit import Circuit, Layer, Timing, Weights
 from apnn_hw.errors import choose
 from apnn_hw.netlist.analog import manufactured
-from apnn_hw.netlist.blocks import Weights, possible_links, quantized, written_weights
+from apnn_hw.netlist.blocks import possible_links, quantized, written_weights
 from apnn_hw.netlist.schema import LayerSpec, NetlistSpec
 from apnn_hw.netlist.timing import default_positions, with_timing
 from apnn_hw.netlist.training import Library, Trained, train
@@ -221,21 +222,19 @@ class _Designer:
         reader = self._reader(layer)
         self._require_library(asked, reader, "table_format")
         if isinstance(asked, AutomaticFormat):
-            weights = {
-                b.source: Weights(b.shape, b.receivers, b.sources, b.weights) for b in layer.blocks
-            }
+            weights = {block.source: block for block in layer.blocks}
             sums = self._sums(layer, weights, self.library.seen)
             with reader.at("table_format"):
                 asked = asked.resolve(2 * sums[:, layer.functions > Function.SIGN])
         return replace(layer, table_format=asked)
 
-    def _sums(self, layer: Layer, weights: dict[str, Weights], states: Floats) -> Floats:
+    def _sums(self, layer: Layer, weights: Mapping[str, Weights], states: Floats) -> Floats:
         """Each neuron's sum or product for each row of states, in double precision."""
         sums = np.tile(layer.bias + layer.multiplies_ports, (len(states), 1))
         for source, block in weights.items():
             ports = states[:, self.spans[source]]
             if layer.multiplies_ports:
-                chosen = block.values != 0
+                chosen = block.weights != 0
                 np.multiply.at(sums.T, block.receivers[chosen], ports.T[block.sources[chosen]])
             else:
                 sums += block.times(ports)

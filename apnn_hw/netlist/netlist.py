@@ -11,8 +11,16 @@ from apnn_hw.circuit import Circuit
 from apnn_hw.errors import InputError, located
 from apnn_hw.files import Table
 from apnn_hw.netlist import elaborate
-from apnn_hw.netlist.defaults import check, tables_in
-from apnn_hw.netlist.document import Document, canonical, digest, dotted, leaves, read_document
+from apnn_hw.netlist.defaults import check
+from apnn_hw.netlist.document import (
+    Document,
+    canonical,
+    digest,
+    dotted,
+    keeping,
+    leaves,
+    read_document,
+)
 from apnn_hw.netlist.overrides import Overrides, overridden
 from apnn_hw.netlist.training import Library, Trained
 from apnn_hw.netlist.values import Reader
@@ -144,16 +152,7 @@ class Netlist:
     @cached_property
     def ideal(self) -> "Netlist":
         """The same network in float: digital, synchronous and not relaxed."""
-
-        def stripped(table: Document) -> Document:
-            kept = {key: value for key, value in table.items() if key in _IDEAL_KEYS}
-            if "from" in kept:
-                kept["from"] = {s: stripped(link) for s, link in tables_in(table, "from").items()}
-            return kept
-
-        layers = {name: stripped(layer) for name, layer in self.document["layers"].items()}
-        defaults = stripped(self.document.get("defaults", {}))
-        return self._like(self.document | {"defaults": defaults, "layers": layers})
+        return self._like(self.document | keeping(self.document, lambda key: key in _IDEAL_KEYS))
 
     def require_recall(self) -> None:
         """Refuse a library that no circuit can recall."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from apnn_hw.arrays import Bools, Floats, Ints
-from apnn_hw.netlist.blocks import Weights
+from apnn_hw.circuit import Weights
 from apnn_hw.netlist.schema import NetlistSpec
 from apnn_hw.netlist.values import Reader
 from apnn_hw.theory import training

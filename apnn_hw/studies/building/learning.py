@@ -10,6 +10,8 @@ from apnn_hw.arithmetic import AutomaticFormat, Format
 from apnn_hw.arrays import Floats
 from apnn_hw.errors import InputError, located
 from apnn_hw.netlist import Netlist
+from apnn_hw.netlist.training import Library
+from apnn_hw.studies.rewiring import Changes, edited
 from apnn_hw.studies.scoring import map_patterns
 from apnn_hw.theory.fitting import one_pass
 from apnn_hw.theory.training import library_basis, rank
@@ -56,14 +58,15 @@ def learn(netlist: Netlist, patterns: Any, *, keep: bool = False) -> Learned:
         raise InputError(f"pattern {blank.argmax()} has a blank or no label; fill it in")
     rows = list(range(len(mapped.patterns)))
     if keep:
-        added, changes = rows, {"library.patterns": np.vstack([netlist.patterns, mapped.patterns])}
+        base, added = netlist, rows
+        changes = {"library.patterns": np.vstack([netlist.patterns, mapped.patterns])}
     else:
-        basis, formats = _learned_so_far(netlist), _fixed_formats(netlist)
-        added = _new_rows(netlist, basis, formats, mapped.patterns)
-        changes = {**formats, "library.basis": basis, "library.patterns": mapped.patterns[added]}
+        basis, base = _learned_so_far(netlist), _with_fixed_formats(netlist)
+        added = _new_rows(netlist, basis, base.set({"library.patterns": mapped.patterns}).library)
+        changes = {"library.basis": basis, "library.patterns": mapped.patterns[added]}
     if netlist.spec.stimulus is not None and not keep:
         changes["stimulus"] = mapped.stimuli[added]
-    grown = netlist.set(changes) if added else netlist
+    grown = base.set(changes) if added else netlist
     grown.require_recall()
     return Learned(grown, added, sorted(set(rows) - set(added)))
 
@@ -75,23 +78,20 @@ def _learned_so_far(netlist: Netlist) -> Floats:
     return library_basis(np.vstack([library.basis, library.seen]), most, tolerance)
 
 
-def _fixed_formats(netlist: Netlist) -> dict[str, Any]:
+def _with_fixed_formats(netlist: Netlist) -> Netlist:
     """The basis is right only for the formats in which it was learned."""
-    changes: dict[str, Any] = {}
+    changes = Changes()
     for layer in netlist.circuit:
-        spec, quote = netlist.spec.layers[layer.name], "'" if '"' in layer.name else '"'
-        path = f"layers.{quote}{layer.name}{quote}"
+        spec = netlist.spec.layers[layer.name]
         if isinstance(spec.state_format, AutomaticFormat):
-            changes |= {f"{path}.state_format": str(layer.state_format), f"{path}.headroom": None}
+            changes[layer.name, "state_format"] = str(layer.state_format)
+            changes[layer.name, "headroom"] = None
         if layer.table_format and not isinstance(spec.table_format, Format):
-            changes[f"{path}.table_format"] = str(layer.table_format)
-    return changes
+            changes[layer.name, "table_format"] = str(layer.table_format)
+    return edited(netlist, changes)
 
 
-def _new_rows(
-    netlist: Netlist, basis: Floats, formats: dict[str, Any], patterns: Floats
-) -> list[int]:
-    library = netlist.set({**formats, "library.patterns": patterns}).library
+def _new_rows(netlist: Netlist, basis: Floats, library: Library) -> list[int]:
     for layer in netlist.circuit:
         too_large = layer.state_format.overflows(library.ideal[:, layer.span]).any(axis=1)
         # A function's limit, such as 1 for tanh, may lie one step beyond its format.

@@ -8,7 +8,7 @@ import numpy as np
 
 from apnn_hw.circuit import Circuit, Layer
 from apnn_hw.netlist import Netlist
-from apnn_hw.netlist.document import Document
+from apnn_hw.netlist.document import keeping
 from apnn_hw.studies.building.hidden import hidden_layer
 from apnn_hw.studies.rewiring import edited, weight_changes
 
@@ -62,19 +62,11 @@ class Family:
 
 def plain(netlist: Netlist) -> Netlist:
     """The dense, iterated, synchronous network in float, with the netlist's own delays."""
-
-    def stripped(table: Document) -> Document:
-        kept = {key: value for key, value in table.items() if key not in _CHOSEN_KEYS}
-        if "from" in kept:
-            kept["from"] = {source: stripped(link) for source, link in kept["from"].items()}
-        return kept
-
-    layers = {name: stripped(layer) for name, layer in netlist.document["layers"].items()}
+    kept = keeping(netlist.document, lambda key: key not in _CHOSEN_KEYS)
     for name, spec in netlist.spec.layers.items():
         if spec.projection_sources and name not in spec.links:
-            layers[name]["from"][name] = {"weights": "projection"}
-    defaults = stripped(netlist.document.get("defaults", {}))
-    return on_one_clock(netlist.set({"defaults": defaults, "layers": layers}))
+            kept["layers"][name]["from"][name] = {"weights": "projection"}
+    return on_one_clock(netlist.set(kept))
 
 
 def on_one_clock(netlist: Netlist) -> Netlist:

@@ -11,6 +11,7 @@ from apnn_hw import limits
 from apnn_hw.arithmetic import parse_time
 from apnn_hw.files import refuse_overwrite, write_csv
 from apnn_hw.netlist import Netlist
+from apnn_hw.studies.rewiring import Changes, edited
 from apnn_hw.studies.timing.clockings import synchronous, synchronous_period_ps
 from apnn_hw.studies.timing.loops import Clamping, clamping_of
 from apnn_hw.studies.timing.rules import VERDICT_WORK, Finding, Method, judge
@@ -90,11 +91,11 @@ def _candidates(
 
 def _excited(netlist: Netlist) -> Netlist:
     """With random initial states, within the library's range so that no format changes."""
-    random, layers = np.random.default_rng(0), dict(netlist.document["layers"])
+    random, changes = np.random.default_rng(0), Changes()
     for layer in netlist.circuit:
         if layer.kind == "floating":
             values = np.r_[netlist.library.ideal[:, layer.span].ravel(), 0.0]
             low, high = (values.min(), values.max()) if values.any() else (-0.5, 0.5)
             initial = layer.state_format.convert(random.uniform(low, high, layer.size))
-            layers[layer.name] = layers[layer.name] | {"initial": initial}
-    return Netlist(netlist.document | {"layers": layers}, path=netlist.path)
+            changes[layer.name, "initial"] = initial
+    return edited(netlist, changes)
