@@ -26,9 +26,13 @@ from apnn_hw.netlist.keys.schema import NetlistSpec
 from apnn_hw.plots.kinds import KINDS
 from tests.conftest import NETLISTS, PROGRAMS, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def page_id(page):
+    return "-".join(page.relative_to(ROOT).parts[-2:]).removeprefix("docs-")
 
 
 def run_command(line, shown, cli, folder):
@@ -53,7 +57,7 @@ def run_command(line, shown, cli, folder):
     assert not shown or doctest.OutputChecker().check_output(shown, printed, FLAGS), printed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=page_id)
 def test_examples_do_what_the_page_says(page, cli, tmp_path):
     shutil.copytree(NETLISTS, tmp_path / "netlists")
     names = {}
@@ -72,7 +76,7 @@ def test_examples_do_what_the_page_says(page, cli, tmp_path):
                 run_command(line, shown, cli, tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=page_id)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
@@ -80,11 +84,13 @@ def test_links_lead_somewhere(page):
 
 def test_the_references_name_every_key_command_and_function():
     def missing(names, *pages):
-        text = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in pages)
+        text = "".join(
+            (ROOT / "docs/reference" / page).read_text(encoding="utf-8") for page in pages
+        )
         return [name for name in names if not re.search(rf"[`.]{re.escape(name)}\b", text)]
 
     commands = typer.main.get_command(app).commands
     assert missing([*LAYER_DEFAULTS, *LINK_DEFAULTS, *NetlistSpec.model_fields], "netlist.md") == []
-    assert missing(AnalogSpec.model_fields, "analog.md", "yield.md") == []
+    assert missing(AnalogSpec.model_fields, "analog.md", "../guides/analog.md") == []
     assert missing([*commands, *KINDS], "commands.md") == []
     assert missing(apnn_hw.__all__, "api.md") == []

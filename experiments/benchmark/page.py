@@ -6,14 +6,12 @@ their rows. --quick prints a few rows, and writes nothing.
 """
 
 import multiprocessing
-import re
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from itertools import islice
 
-from apnn_hw.files import write_text
 from experiments.benchmark.harness import duration
-from experiments.common import ROOT, parser
+from experiments.common import line, parser, read_rows, write_table
 
 GROUPS = [
     *("synchronous", "asynchronous", "verilator", "analog", "tiles"),
@@ -24,7 +22,6 @@ HEADERS = {
     "comparisons": ("work", "peer", "peer took", "apnn_hw took", "ratio", "target"),
     "budgets": ("work", "took", "budget"),
 }
-PAGE = ROOT / "docs/performance.md"
 
 
 def rows_of(group):
@@ -44,10 +41,6 @@ def rows_of(group):
         yield from ((measure.__name__, cells) for cells in measure())
 
 
-def line(cells):
-    return f"| {' | '.join(cells)} |\n"
-
-
 def measure(group, most=None):
     rows = []
     for table, cells in islice(rows_of(group), most):
@@ -56,19 +49,15 @@ def measure(group, most=None):
     return rows
 
 
-def renewed(page, name, rows, *, keep_others):
-    """The page with new rows in one table. A row is known by its work, and its peer if any."""
+def renew(name, rows, *, keep_others):
+    """Put new rows in one table. A row is known by its work, and its peer if any."""
 
     def key(cells):
         return cells[0].partition(" (")[0], cells[1] if name == "comparisons" else ""
 
-    def table(match):
-        old = [text[2:-2].split(" | ") for text in match[0].splitlines()[2:]] * keep_others
-        header, *new = [HEADERS[name], *rows] if name in HEADERS else rows
-        merged = {key(cells): cells for cells in (*old, *new)}
-        return "".join(map(line, (header, ["---"] * len(header), *merged.values())))
-
-    return re.sub(rf"(?<=<!-- {name} -->\n)(\|.*\n)*", table, page)
+    header, *new = [HEADERS[name], *rows] if name in HEADERS else rows
+    old = read_rows(name) if keep_others else []
+    write_table(name, header, {key(cells): cells for cells in (*old, *new)}.values())
 
 
 def main():
@@ -84,7 +73,5 @@ def main():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             for table, cells in fresh.submit(measure, group).result():
                 tables.setdefault(table, []).append(cells)
-    page = PAGE.read_text(encoding="utf-8")
     for name, rows in tables.items():
-        page = renewed(page, name, rows, keep_others=bool(asked.groups))
-    write_text(PAGE, page)
+        renew(name, rows, keep_others=bool(asked.groups))
