@@ -56,7 +56,7 @@ def main():
         [(claim, found + " (UNEXPECTED)" * (not expected)) for claim, found, expected in findings],
     )
     if not all(expected for *_, expected in findings):
-        raise SystemExit("Some findings differ from docs/paper.md.")
+        raise SystemExit("Some findings differ from docs/results/paper.md.")
 
 
 if __name__ == "__main__":

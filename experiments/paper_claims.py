@@ -1,6 +1,6 @@
 """The claims of Marks, Atlas, Oh and Ritcey (1987), each put to the simulator.
 
-Each check yields findings: what was measured, and whether it is as `docs/paper.md` says.
+Each check yields findings: what was measured, and whether it is as `docs/results/paper.md` says.
 """
 
 import numpy as np

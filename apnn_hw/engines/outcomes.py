@@ -1,4 +1,4 @@
-"""Deciding how each run ends, alike for every engine. `docs/outcomes.md` has the rules."""
+"""How each run ends, decided alike by every engine. `docs/reference/outcomes.md` has the rules."""
 
 import logging
 from dataclasses import dataclass, fields

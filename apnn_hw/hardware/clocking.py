@@ -1,7 +1,7 @@
 """What it takes to keep time: clocks, crossings, buses, and knowing that a recall is complete.
 
 These are counted in the technology's own cells, by structures that are assumed and not
-synthesized. `docs/costs.md` lists them.
+synthesized. `docs/reference/costs.md` lists them.
 """
 
 import math

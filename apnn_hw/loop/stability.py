@@ -1,6 +1,6 @@
 """Whether errors die out in a feedback loop with clocks and delays.
 
-One test is exact, and three are sufficient. `docs/clocking.md` gives the proofs.
+One test is exact, and three are sufficient. `docs/guides/timing.md` gives the proofs.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The keys of a layer's `analog` table. `docs/analog.md` says what each means."""
+"""The keys of a layer's `analog` table. `docs/reference/analog.md` says what each means."""
 
 import math
 from functools import partial

@@ -1,4 +1,4 @@
-"""The figures of an analysis, by subject. `docs/analysis.md` says what each means."""
+"""The figures of an analysis, by subject. `docs/reference/analysis.md` says what each means."""
 
 import math
 from dataclasses import replace

@@ -19,7 +19,7 @@ class Analysis(Findings):
 
 @shows_progress
 def analyze(netlist: Netlist, stimuli: Any = None, *, progress: Progress = None) -> Analysis:
-    """What `apnn-hw analyze --json` prints; `docs/analysis.md` explains each figure.
+    """What `apnn-hw analyze --json` prints; `docs/reference/analysis.md` explains each figure.
 
     `stimuli` say which floating neurons are clamped. The slowest set of clamps is reported.
     """
