@@ -10,6 +10,7 @@ __all__ = [
     "InputError",
     "RequirementError",
     "choose",
+    "counted",
     "located",
     "quoted",
     "require_count",
@@ -41,6 +42,15 @@ def quoted(value: object) -> str:
     """Show a user's value, cut short so that a huge one cannot bury the message."""
     text = " ".join(repr(value).split())
     return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def counted(noun: str, *counts: int) -> str:
+    """A count, or a choice of counts, with its noun.
+
+    >>> counted("run", 1), counted("column", 2, 4000)
+    ('1 run', '2 or 4,000 columns')
+    """
+    return f"{' or '.join(f'{count:,}' for count in counts)} {noun}{'s' * (counts != (1,))}"
 
 
 def suggestion(word: object, choices: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.authoring.columns import Selection, clamp_masks, means, scaling, select_columns
 from apnn_hw.authoring.features import categories_of, classes_of, guess_label, useless_content
 from apnn_hw.errors import InputError, choose, located, quoted
-from apnn_hw.files import Grid
+from apnn_hw.files.grid import ExpectedShape, Grid
 from apnn_hw.files.patterns import read_patterns
 from apnn_hw.netlist.column import Column, columns_named
 from apnn_hw.netlist.mapping import ColumnMap
@@ -90,8 +90,8 @@ class Material:
 def material(source: Any, recipe: Recipe) -> Material:
     with located("image"):
         image = _image_shape(recipe.image)
-    raw = read_patterns(source, image=image)
-    grid, image, notes = raw.grid, image or raw.image, list(raw.grid.notes)
+    grid, own_image, white = read_patterns(source, ExpectedShape(), image)
+    image, notes = image or own_image, list(grid.notes)
     header, width = grid.header, grid.shape[1]
     usable = np.ones(width, bool)
     if recipe.ignore is not None:
@@ -133,7 +133,7 @@ def material(source: Any, recipe: Recipe) -> Material:
         classes=classes,
         readout="sign" if recipe.architecture == "one-step" else "largest",
         image=image,
-        white=raw.white,
+        white=white,
         categories=tuple(categories[i] for i in order) if any(categories) else (),
         units=units if any(units) else (),
     )

@@ -17,6 +17,7 @@ from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.circuit import Circuit
 from apnn_hw.errors import InputError, located, quoted
 from apnn_hw.files import Grid, Table, read_table
+from apnn_hw.files.grid import NO_REMARKS
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.values import LARGEST_VALUE
 
@@ -229,8 +230,9 @@ def _from_mapping(netlist: Netlist, given: Mapping[Any, Any]) -> Stimuli:
 def _from_table(netlist: Netlist, table: Table) -> Stimuli:
     circuit, header = netlist.circuit, table.header or ()
     columns, leading = _columns(circuit), _leading_columns(header)
+    data_width = table.nearest(NO_REMARKS).shape[1] if len(header) > 1 else len(header)
     with located(table.path):
-        named = _named_neurons(circuit, header[leading:])
+        named = _named_neurons(circuit, header[leading:], data_width - leading)
     if named is not None:
         columns = {len(named): named}
     elif len(header) - leading not in columns:
@@ -257,18 +259,25 @@ def _leading_columns(header: Sequence[str]) -> int:
     return count if header and _TIME_COLUMN.fullmatch(header[count - 1]) else 0
 
 
-def _named_neurons(circuit: Circuit, header: Sequence[str]) -> Ints | None:
-    """The neuron of each column, if the header names neurons. Those left out stay open."""
+def _named_neurons(circuit: Circuit, header: Sequence[str], data_width: int) -> Ints | None:
+    """The neuron of each column, if the header names neurons. Those left out stay open.
+
+    The columns from `data_width` on hold only words, and are remarks unless they name neurons.
+    """
     visible = np.flatnonzero(circuit.visible)
     known = {circuit.names[neuron].lower(): neuron for neuron in visible}
     known |= {circuit.names[neuron]: neuron for neuron in visible}
     neurons = [known.get(name, known.get(name.lower(), -1)) for name in header]
     if max(neurons, default=-1) < 0:
         return None
+    if max(neurons[data_width:], default=0) < 0:
+        del neurons[data_width:]
     if -1 in neurons:
+        name = header[neurons.index(-1)]
+        way_out = "make it the first" if _TIME_COLUMN.fullmatch(name) else "remove or rename it"
         raise InputError(
-            f"column {quoted(header[neurons.index(-1)])} is not an input or floating neuron, as "
-            "the other columns are; remove or rename it"
+            f"column {quoted(name)} is not an input or floating neuron, as the other columns are; "
+            f"{way_out}"
         )
     counts = np.bincount(np.array(neurons), minlength=circuit.size)
     for wrong, cause in (

@@ -10,8 +10,8 @@ import numpy as np
 
 from apnn_hw.engines import Result
 from apnn_hw.engines.batches import batches
-from apnn_hw.files import csv_text, replacing, write_csv
-from apnn_hw.files.writing import require_suffix
+from apnn_hw.files import replacing, write_csv
+from apnn_hw.files.writing import csv_text, require_suffix
 from apnn_hw.progress import Progress, shows_progress
 
 __all__ = ["trace_cell", "write_states", "write_trace"]

@@ -3,14 +3,10 @@
 import csv
 import math
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-__all__ = ["SPACES", "best_separator", "is_value", "looks_numeric", "number", "split"]
-
-SPACES = " "
-"""As a separator, this stands for any run of white space."""
+__all__ = ["best_separator", "is_value", "is_word", "looks_numeric", "number", "split"]
 
 _UNIT = r"(?:[fpnuµμm]?s)"
 _DECIMAL = r"[-+]?(?:\d++(?:[.,]\d++|\.)?|\.\d++)(?:e[-+]?\d++)?"
@@ -25,12 +21,12 @@ _SPACED_CELL = re.compile(rf'"([^"]*)"(?!\S)|(\S*\d {_UNIT}(?!\S)|\S+)')
 
 @lru_cache(maxsize=1)  # The cells of one line are looked up one after another.
 def split(line: str, separator: str) -> tuple[str, ...]:
-    """The cells of a line, without the spaces around them.
+    """The cells of a line, without the spaces around them. A space separates as any run of them.
 
-    >>> split('"a b" 2.5 ns 1', SPACES), split('1,"2,5",', ",")
+    >>> split('"a b" 2.5 ns 1', " "), split('1,"2,5",', ",")
     (('a b', '2.5 ns', '1'), ('1', '2,5', ''))
     """
-    if separator == SPACES:
+    if separator == " ":
         return tuple(inside.strip() or bare for inside, bare in _SPACED_CELL.findall(line))
     cells = line.split(separator)
     if '"' in line:
@@ -40,7 +36,7 @@ def split(line: str, separator: str) -> tuple[str, ...]:
     return tuple(cells if is_bare else map(str.strip, cells))
 
 
-def best_separator(lines: Sequence[str]) -> str:
+def best_separator(lines: list[str]) -> str:
     """The separator that leaves the fewest characters of these lines outside values.
 
     The sniffers of `csv`, CleverCSV and DuckDB all split `1,5 -2 3` at its decimal comma.
@@ -50,9 +46,9 @@ def best_separator(lines: Sequence[str]) -> str:
         cells = [(cell, line) for line in lines for cell in split(line, mark)]
         share = sum(len(cell) / len(line) for cell, line in cells if not is_value(cell))
         # Spaces in a title or a label must not outvote a real separator.
-        return share * (1.5 if mark == SPACES else 1)
+        return share * (1.5 if mark == " " else 1)
 
-    return min([*(mark for mark in "\t;|," if mark in "".join(lines)), SPACES], key=unexplained)
+    return min([*(mark for mark in "\t;|," if mark in "".join(lines)), " "], key=unexplained)
 
 
 def is_value(cell: str) -> bool:
@@ -63,6 +59,10 @@ def is_value(cell: str) -> bool:
 def looks_numeric(cell: str) -> bool:
     """Whether a cell is a value or a failed attempt at one, and so no column's name."""
     return is_value(cell) or _NEARLY_A_VALUE.match(cell) is not None
+
+
+def is_word(cell: str) -> bool:
+    return re.search(r"[^\W\d_]{3}", cell) is not None and not looks_numeric(cell)
 
 
 def number(cell: str) -> float | None:

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.errors import InputError, quoted
 from apnn_hw.files.cells import is_value
 
-__all__ = ["ExpectedShape", "Grid", "counted"]
+__all__ = ["NO_REMARKS", "Cells", "ExpectedShape", "Grid"]
+
+Cells = tuple[str, ...]
+_Index = slice | Ints | list[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,7 @@ class Grid:
     text_at: Callable[[int, int], str] | None = None
     """Gives the text at a row and column of the file, if the file has text."""
     row_noun: str = "row"
-    header: tuple[str, ...] | None = None
+    header: Cells | None = None
     blanks: bool = False
     """Whether an empty cell or NaN is a value, as it is in a stimulus."""
     notes: tuple[str, ...] = ()
@@ -57,23 +59,21 @@ class Grid:
             return str(self.values[row, column])
         return self.text_at(self.file_rows.item(row, column), self.file_columns.item(row, column))
 
-    def numbers(self, columns: Sequence[int] | None = None) -> Floats:
+    def numbers(self, columns: _Index = slice(None)) -> Floats:
         """A copy of these columns, or of all. Each value is finite, or NaN for an allowed blank."""
-        chosen = np.arange(self.shape[1]) if columns is None else np.array(columns, dtype=np.int64)
-        values = self.values.take(chosen, axis=1)
-        bad = np.isinf(values) | self.is_text[:, chosen] if self.blanks else ~np.isfinite(values)
+        grid = self.part(columns=columns)
+        bad = np.isinf(grid.values) | grid.is_text if self.blanks else ~np.isfinite(grid.values)
         if not bad.any():
-            return values
-        row, place = divmod(int(bad.argmax()), len(chosen))
-        cell = row, int(chosen[place])
-        cause = f"{self.values[cell]} is not a finite number; replace it"
-        if self.is_text[cell]:
-            cause = f"{quoted(self.text(*cell))} is not a number; correct it"
-        elif self.is_empty[cell]:
+            return grid.values.copy()
+        cell = divmod(int(bad.argmax()), grid.shape[1])
+        cause = f"{grid.values[cell]} is not a finite number; replace it"
+        if grid.is_text[cell]:
+            cause = f"{quoted(grid.text(*cell))} is not a number; correct it"
+        elif grid.is_empty[cell]:
             cause = "the cell is empty; fill it in"
-        raise InputError(f"{self.place(*cell)}: {cause}")
+        raise InputError(f"{grid.place(*cell)}: {cause}")
 
-    def cells(self) -> NDArray[np.object_]:
+    def cells(self) -> np.ndarray:
         """A float for each number, NaN for each allowed blank, and the text of any other cell."""
         cells = self.values.astype(object)
         for row, column in np.argwhere(self.is_text | (self.is_empty & (not self.blanks))).tolist():
@@ -81,15 +81,15 @@ class Grid:
             cells[row, column] = text.replace(",", ".") if "," in text and is_value(text) else text
         return cells
 
-    def part(self, rows: slice | Ints = slice(None), columns: slice = slice(None)) -> Self:
-        return self._each(lambda cells: cells[rows, columns], self.header and self.header[columns])
+    def part(self, rows: _Index = slice(None), columns: _Index = slice(None)) -> Self:
+        header = self.header and tuple(np.array(self.header, object)[columns])
+        return self._each(lambda cells: cells[rows, columns], header)
 
     def as_row(self, size: int) -> Self:
         """This row, column or single value as one row of `size` cells."""
-        header = self.header if self.shape[1] == size else None
-        return self._each(lambda cells: np.broadcast_to(cells.ravel(), (1, size)), header)
+        return self._each(lambda cells: np.broadcast_to(cells.ravel(), (1, size)), None)
 
-    def _each(self, change: Callable[[Any], Any], header: tuple[str, ...] | None) -> Self:
+    def _each(self, change: Callable[[Any], Any], header: Cells | None) -> Self:
         arrays = "values", "is_empty", "is_text", "file_rows", "file_columns"
         return replace(self, header=header, **{key: change(vars(self)[key]) for key in arrays})
 
@@ -100,10 +100,10 @@ class ExpectedShape:
 
     rows: int | None = None
     columns: Collection[int] | None = None
+    names: Collection[str] = ()
     blanks: bool = False
     empty_rows: bool = True
     """Whether a row of nothing but blanks could mean anything."""
-    names: Collection[str] = ()
 
     def allows_width(self, width: int) -> bool:
         return self.columns is None or width in self.columns
@@ -111,15 +111,6 @@ class ExpectedShape:
     def allows(self, height: int, width: int) -> bool:
         return self.rows in (None, height) and self.allows_width(width)
 
-    def mismatch(self, source: str, height: int, width: int) -> InputError:
-        sizes = [] if self.rows is None else [counted([self.rows], "row")]
-        sizes += [] if self.columns is None else [counted(self.columns, "column")]
-        found = f"{counted([height], 'row')} × {counted([width], 'column')}"
-        hint = "; it looks transposed, so swap rows and columns" * self.allows(width, height)
-        return InputError(f"{source}: expected {' × '.join(sizes)}, but found {found}{hint}")
 
-
-def counted(counts: Collection[int], noun: str) -> str:
-    listed = sorted(set(counts))
-    shown = " or ".join(map(str, listed)) if len(listed) < 5 else f"{listed[0]} to {listed[-1]}"
-    return f"{shown} {noun}{'s' * (listed != [1])}"
+NO_REMARKS = ExpectedShape(columns=())
+"""No width will do, so the nearest reading drops all the columns of remarks that it can."""

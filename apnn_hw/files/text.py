@@ -1,39 +1,42 @@
-"""A table in a text file: its separator, its title and header, and its rows of cells."""
+"""A table in a text file: its separator, its titles and remarks, and its rows of cells."""
 
 import math
 import re
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from itertools import takewhile
+from operator import not_
+from statistics import mode
 from typing import Any
 from warnings import catch_warnings
 
 import numpy as np
 
 from apnn_hw import limits
-from apnn_hw.arrays import Floats
-from apnn_hw.errors import InputError, located, quoted
-from apnn_hw.files.cells import SPACES, best_separator, is_value, looks_numeric, number, split
-from apnn_hw.files.grid import ExpectedShape, Grid, counted
-from apnn_hw.files.headers import (
-    Cells,
-    count_headings,
-    count_remark_columns,
-    count_remarks_below,
-    data_of,
-    with_header,
-)
+from apnn_hw.errors import InputError, counted, located, quoted
+from apnn_hw.files.cells import best_separator, is_value, is_word, looks_numeric, number, split
+from apnn_hw.files.grid import Cells, ExpectedShape, Grid
+from apnn_hw.files.headers import data_of, with_header
 
 __all__ = ["TextTable"]
 
 _DECLARED_SEPARATOR = re.compile(r'"?sep=([^"\w])"?[,;\t]*', re.IGNORECASE)
 # A spreadsheet's #N/A or #DIV/0! starts a row of data, not a comment.
-_COMMENT = re.compile(r'\s*"?(?:%|#(?!N/A|[A-Z/0]+[!?]|#+[,;\t]\s*[-\d]))')
+_COMMENT = re.compile(
+    r'\s*"?(?:%|@(?i:relation|attribute)\s|#(?!N/A|[A-Z/0]+[!?]|#+[,;\t]\s*[-\d]))'
+)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}(?![\deE])")
 _QUOTED_ROW = re.compile(r'^(?:[^"\n]*+(?<![^,;\t\n"])"[^"]*+"(?![^,;\t\n"]))++[^"\n]*+$', re.M)
 _LIBSVM_ROW = re.compile(r"[-+\d.,]+\s+(?:qid|\d+):[-+\d.eE]+\s+\d+:[-+\d.]")
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 20, 2000
+
+
+def _lines_of(text: str) -> list[str]:
+    """The lines, from index 1. A row with a break inside quotes is joined, and blanks follow."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("−", "-")
+    if '"' in text:
+        text = _QUOTED_ROW.sub(lambda m: m[0].replace("\n", " ") + "\n" * m[0].count("\n"), text)
+    return ["", *text.split("\n")]
 
 
 @lru_cache(maxsize=4096)  # Most tables repeat a few spellings.
@@ -42,72 +45,109 @@ def _or_nan(cell: str) -> float:
     return math.nan if value is None else value
 
 
-def _lines_of(text: str) -> list[str]:
-    """A row with a line break inside quotes becomes one line, and empty ones keep the count."""
+def _is_heading(row: Cells, data: Cells) -> bool:
+    """Whether a row is a title or a header. In doubt it is data, where a typo is an error."""
+    filled, in_data = ([cell for cell in cells if cell] for cells in (row, data))
+    numeric, spans_data = sum(map(looks_numeric, filled)), len(row) == len(data)
+    if not numeric or set(filled) == {"-"}:  # Dashes are the units of numbers that have none.
+        # A lone letter may be a slip for 0 or 1, or a slip in a row of blanks.
+        lone = filled[0] if len(filled) == 1 and spans_data else ""
+        return not (lone in ("O", "o", "l") or (lone.isalpha() and len(lone) == 1 and "" in data))
+    # Such as "Table 1" or "Temperature,21.5,,", unless rows of data start with a word too.
+    if len(filled) == 2 and is_word(filled[0]) and looks_numeric(in_data[0]):
+        return not spans_data or len(in_data) > 2
+    if is_value(filled[0]) or (spans_data and any(map(is_value, filled))):
+        return False
+    tokens = re.split(r"[\s,;]+", " ".join(filled))
+    is_prose = sum(map(is_word, tokens)) > sum(map(is_value, tokens))
+    return 2 * numeric < len(row) if spans_data and all(row) else is_prose
 
-    def joined(row: re.Match[str]) -> str:
-        return row[0].replace("\n", " ") + "\n" * row[0].count("\n")
 
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("−", "-")
-    lines = text.split("\n")
-    is_broken = '"' in text and any(line.count('"') % 2 for line in lines)
-    return _QUOTED_ROW.sub(joined, text).split("\n") if is_broken else lines
-
-
-def _text_at(lines: list[str], separator: str, line: int, column: int) -> str:
-    return "".join(split(lines[line - 1], separator)[column - 1 : column])
+def _is_remark(row: Cells, data: Cells) -> bool:
+    """Whether a row below the data is prose, starts where they do, and is shaped unlike them."""
+    unlike = len(row) != len(data) or 2 * row.count("") > data.count("") + len(row) - 1
+    start = "".join(row[: 1 + len([*takewhile(not_, data)])])
+    return unlike and any(map(is_value, data)) and is_word(start) and _is_heading(row, data)
 
 
 class TextTable:
     """The lines of a file, to be split at `separator`, or else at the one that suits them best."""
 
     def __init__(self, text: str, source: str, separator: str | None = None) -> None:
-        self.source, self.lines = source, _lines_of(text)
-        lines = self.lines
-        if declared := _DECLARED_SEPARATOR.fullmatch(lines[0]):
-            lines[0], separator = "", declared[1]
-        comments = {at for at, line in enumerate(lines, 1) if _COMMENT.match(line)}
-        used = [at for at, line in enumerate(lines, 1) if line.strip(" ") and at not in comments]
-        sample = [lines[at - 1][:_SAMPLE_CHARACTERS] for at in used[-_SAMPLE_LINES:]]
+        self.source, lines = source, _lines_of(text)
+        if declared := _DECLARED_SEPARATOR.fullmatch(lines[1]):
+            lines[1], separator = "", declared[1]
+        comments = {at for at, line in enumerate(lines) if _COMMENT.match(line)}
+        used = [at for at, line in enumerate(lines) if line.strip(" ") and at not in comments]
+        sample = [lines[at][:2000] for at in used[-20:]]
         if sum(bool(_LIBSVM_ROW.match(line)) for line in sample) > len(sample) / 2:
             raise InputError(
                 f"{source}: these are LIBSVM's index:value pairs; read them with scikit-learn's "
                 "load_svmlight_file, and save a table with a column for each feature"
             )
-        self.separator = separator or best_separator(sample)
-        self.above, self.body, below = self._sections(used)
-        self.unfilled = sorted(set(used).difference(self.above, self.body, below))
-        self.notes = tuple(f"left out the remarks from line {at} on" for at in below[:1])
-        # Files that were joined each bring the header again.
-        headers = [lines[at - 1] for at in self.above[-1:]]
-        self.body = [at for at in self.body if lines[at - 1] not in headers] or self.body
-        remarks = [lines[at - 1] for at in sorted(comments) if at < self.body[0]] or [""]
-        self.last_comment = split(remarks[-1].lstrip("#% "), self.separator)
+        self.lines, self.separator = lines, separator or best_separator(sample)
+        self._find_body(used)
+        # NumPy writes its header as a comment.
+        last_comment = lines[max((at for at in comments if at < self.body[0]), default=0)]
+        names = split(last_comment.lstrip("#% "), self.separator)
+        is_header = len(names) >= len(self.cells(self.body[0])) and not any(map(is_value, names))
+        self.headings = [names] * is_header + [*map(self.cells, self.above)]
 
         self.as_decimals: TextTable | None = None
         """The same lines as one column, if they are such as `1,5` and two names are not above."""
-        named = any(
-            len(row) == 2 and row[1] for row in [*map(self.cells, self.above), self.last_comment]
-        )
-        paired = self.separator == "," and not separator and not named
-        data = [lines[at - 1].strip() for at in self.body]
-        if paired and all(map(is_value, data)) and "," in "".join(data):
+        named = any(len(row) == 2 and row[1] for row in self.headings)
+        data = [lines[at].strip() for at in self.body if self.separator == "," and not separator]
+        if not named and all(map(is_value, data)) and "," in "".join(data):
             self.as_decimals = TextTable(text, source, ";")
         self.header: Cells | None = (self.as_decimals or self).plain.header
+
+    def cells(self, line: int) -> Cells:
+        return split(self.lines[line], self.separator)
+
+    def _find_body(self, used: list[int]) -> None:
+        """Sort these lines into headings `above`, the `body`, remarks below, and empty rows."""
+        filled = [at for at in used if self.lines[at].strip(f'{self.separator} \t\xa0"')]
+        self.empty = sorted(set(used).difference(filled))
+        last = [*map(self.cells, filled[-20:])]
+        data = max(last, key=lambda row: sum(map(is_value, row)), default=())
+        end = len(filled) - len([*takewhile(lambda row: _is_remark(row, data), last[::-1])])
+        self.notes = tuple(f"left out the remarks from line {at} on" for at in filled[end:][:1])
+        self.above = filled[: self._count_headings(filled[:end])] if filled else []
+        top = max(self.above, default=0)
+        # Files that were joined each bring the header again.
+        self.body = [at for at in filled[:end] if at > top and self.lines[at] != self.lines[top]]
+        if not self.body:  # With no row of values, the data can only be rows of blanks.
+            self.body, self.empty = [at for at in self.empty if at > top and self.cells(at)], []
+        if not self.body:
+            what = "row of numbers" if filled else "data"
+            raise InputError(f"{self.source}: there is no {what} in this file")
+
+    def _count_headings(self, lines: list[int]) -> int:
+        height, first, last = len(lines), self.cells(lines[0]), self.cells(lines[-1])
+        # Such as "150,4,setosa,virginica", which gives the size of the table below.
+        sizes = [(str(height - 1), str(len(last) - label)) for label in (0, 1)]
+        is_size = first[:2] in sizes and not any(map(is_value, first[2:]))
+        if is_size and min(height, len(last)) > 2 and all(map(is_value, last)):
+            return 1
+        count = len([*takewhile(lambda at: _is_heading(self.cells(at), last), lines)])
+        if height < 2 or len(last) < 2 or any(map(is_value, last)):
+            return count
+        if height == 2 and len(first) == len(last) and all(map(is_word, first + last)):
+            return 1
+        # In a table of words, the data start at the first row that has a word again below it.
+        top = [{pair for pair in enumerate(self.cells(at)) if pair[1]} for at in lines[:200]]
+        recurring = (n for n, row in enumerate(top) if any(row & later for later in top[n + 1 :]))
+        return min(count, next(recurring, count))
 
     def grid(self, expected: ExpectedShape) -> Grid:
         """The reading that has the expected shape, or else the plainest."""
         column = self.as_decimals.grid(expected) if self.as_decimals else None
         column = column if column and expected.allows(*column.shape) else None
         # Where two columns would do as well, `2` among `1,5` may be a row cut short.
-        short = column and any(len(self.cells(at)) == 1 for at in self.body)
-        if column and short and not expected.allows_width(2):
+        is_uneven = column and any("," not in self.lines[at] for at in self.body)
+        if column and is_uneven and not expected.allows_width(2):
             return column
-        # Empty rows under a title only set it apart.
-        top = self.body[0] if self.above and not self.header else max(self.above, default=0)
-        width = len(self.cells(self.body[0]))
-        empty_lines = [at for at in self.unfilled if at > top and len(self.cells(at)) >= width]
-        grid = data_of(self.plain, empty_lines, expected)
+        grid = self._with_empty_runs(data_of(self.plain, expected), expected)
         if column and not expected.allows(*grid.shape):
             return column
         # Pairs of bits or signs are patterns: nobody's decimals are all 0,1 and 1,0.
@@ -118,103 +158,79 @@ class TextTable:
             )
         return grid
 
-    def cells(self, line: int) -> Cells:
-        return split(self.lines[line - 1], self.separator)
-
-    def _sections(self, used: list[int]) -> tuple[list[int], list[int], list[int]]:
-        """The numbers of the lines of headings, of data, and of remarks below the data."""
-        filled = [at for at in used if self.lines[at - 1].strip(f'{self.separator} \t\xa0"')]
-        if not (used and self.cells((filled or used)[-1])):
-            raise InputError(f"{self.source}: there is no data in this file")
-        end = len(filled) - count_remarks_below([*map(self.cells, filled[-_SAMPLE_LINES:])])
-        filled, below = filled[:end], filled[end:]
-        last = self.cells((filled or used)[-1])
-        count = count_headings(map(self.cells, filled), len(filled), last)
-        above = filled[:count]
-        # With no row of values, the data can only be rows of blanks.
-        if body := filled[count:] or [at for at in used if at > max(above, default=0)]:
-            return above, body, below
-        raise InputError(f"{self.source}: there is no row of numbers in this file")
+    def _with_empty_runs(self, grid: Grid, expected: ExpectedShape) -> Grid:
+        """Decide whether lines such as `,,` are runs with nothing clamped, or only blank rows."""
+        # Empty rows under a title only set it apart.
+        top = self.body[0] if self.above and not self.header else max(self.above, default=0)
+        width = len(self.cells(self.body[0]))
+        lines = [at for at in self.empty if at > top and len(self.cells(at)) >= width]
+        if not (lines and grid.blanks and expected.empty_rows) or expected.rows == grid.shape[0]:
+            return grid
+        if expected.rows == grid.shape[0] + len(lines):
+            return data_of(self._read(sorted(self.body + lines)), expected)
+        # An index column would have labelled a run, and nobody mixes NaN with empty cells.
+        if grid.file_columns[0, 0] > 1 or not grid.is_empty.any():
+            return grid
+        raise InputError(
+            f"{self.source}, line {lines[0]}: these {width} empty cells could be a blank row, or a "
+            "run with nothing clamped; delete the line, or write nan in one of its cells"
+        )
 
     @cached_property
     def plain(self) -> Grid:
-        """The data under their header, read with no regard to the shape that is expected."""
-        grid = Grid.of_array(self.source, self._values(), self.body)
+        return self._read(self.body)
+
+    def _read(self, rows: list[int]) -> Grid:
+        """These lines under their header, read with no regard to the shape that is expected."""
+        grid = Grid.of_array(self.source, self._values(rows), rows)
         text_at = partial(_text_at, self.lines, self.separator)
         is_empty, is_text = np.zeros((2, *grid.shape), bool)
         for row, column in np.argwhere(np.isnan(grid.values)).tolist():
-            cell = text_at(self.body[row], column + 1)
+            cell = text_at(rows[row], column + 1)
             (is_text if cell else is_empty)[row, column] = number(cell) is None
-        grid = replace(grid, is_empty=is_empty, is_text=is_text, text_at=text_at)
-        first = self.lines[self.body[0] - 1].rstrip()
+        grid = replace(grid, is_empty=is_empty, is_text=is_text, text_at=text_at, row_noun="line")
+        first = self.lines[rows[0]].rstrip()
         quoted_index = first.startswith('"') and not first.endswith('"')
-        return with_header(
-            replace(grid, row_noun="line", notes=self.notes), self._names(grid), quoted_index
-        )
+        return with_header(replace(grid, notes=self.notes), self.headings, quoted_index)
 
-    def _names(self, grid: Grid) -> Cells:
-        """The lowest heading that spans the data, or else the comment that NumPy would write."""
-        width, remarks = grid.shape[1], count_remark_columns(grid, sparse=True)
-        filled = np.flatnonzero(~grid.is_empty[:, : width - remarks].all(axis=0))
-        span = np.ptp(filled) + 1 if filled.size else 0
-        # Of names and units below them, the names are the ones that leave no cell empty.
-        for row in sorted(map(self.cells, reversed(self.above)), key=lambda row: not row[-1]):
-            named = [name for name in row if name]
-            units = all(name[0] in "([-=" for name in named)
-            title = is_value(named[0]) or (len(named) == 1 and (not row[-1] or width > 2))
-            if not units and not title and max(span - 1, 1) <= len(named) <= width:
-                # Columns of remarks often go without a name, and would pass for a margin.
-                unnamed = range(filled[-1] + 1, width) if remarks and filled.size else range(0)
-                if len(named) == span and grid.is_text[:, unnamed].any():
-                    return (*row[: unnamed[0]], *(f"c{column}" for column in unnamed))
-                return row
-        row = self.last_comment
-        return row if len(row) == width and not any(map(looks_numeric, row)) else ()
-
-    def _values(self) -> Floats:
-        last = self.cells(self.body[-1])
+    def _values(self, rows: list[int]) -> np.ndarray:
+        lines, last = [self.lines[at] for at in rows], self.cells(rows[-1])
         with located(self.source):
-            limits.VALUES.check(len(self.body) * len(last))
-        lines = [self.lines[at - 1] for at in self.body]
+            limits.VALUES.check(len(lines) * len(split(max(lines, key=len), self.separator)))
         if any("," in line and (self.separator != "," or '"' in line) for line in lines):
             self._refuse_thousands()
         # NumPy is ten times as fast, if only the columns of text need our own reading.
         ours: Any = {column: _or_nan for column, cell in enumerate(last) if not is_value(cell)}
-        mark = None if self.separator == SPACES else self.separator
+        mark = self.separator.strip(" ") or None
         # Integers parse several times as fast again. NumPy 2.0 only warns if it cuts 1.5 to 1.
         for kind in (np.int32, float) if all(map(str.isdecimal, last)) else (float,):
             with suppress(ValueError, Warning), catch_warnings(action="error"):
                 return np.loadtxt(lines, kind, None, mark, ours, ndmin=2).astype(float, copy=False)
         width = self._width()
-        cells = (cell for at in self.body for cell in (*self.cells(at), *[""] * width)[:width])
+        cells = (cell for at in rows for cell in (*self.cells(at), *[""] * width)[:width])
         return np.fromiter(map(_or_nan, cells), float).reshape(-1, width)
 
     def _width(self) -> int:
         """The number of columns. Rows may differ by trailing separators, remarks or extra tabs."""
         lengths = {at: len(self.cells(at)) for at in self.body}
-        width, usual = min(lengths.values()), Counter(lengths.values()).most_common(1)[0][0]
-        extra = [cell for at, n in lengths.items() if n > width for cell in self.cells(at)[width:]]
-        if not any(extra):
+        width, usual = min(lengths.values()), mode(lengths.values())
+        extra = [self.cells(at)[width:] for at, length in lengths.items() if length > width]
+        if not any(map(any, extra)):
             return width
         if self.separator == "\t":
             lines = [re.sub("\t+", "\t", line.strip("\t")) for line in self.lines]
-            if len({lines[at - 1].count("\t") for at in self.body}) == 1:
+            if len({lines[at].count("\t") for at in self.body}) == 1:
                 self.lines = lines
                 return len(self.cells(self.body[0]))
         # Remarks follow a whole row. In a row that lacks a number, the label moves up instead.
         ends = {is_value(cell) for at in self.body if (cell := self.cells(at)[width - 1])}
-        added = [self.cells(at)[width] for at, length in lengths.items() if length > width]
-        is_title = len(added) == len(lengths) - 1 and lengths[self.body[0]] == width
-        if len(ends) == 1 and not is_title and not any(map(is_value, added)):
-            with located(self.source):
-                limits.VALUES.check(len(lengths) * max(lengths.values()))
+        is_title = len(extra) == len(lengths) - 1 and lengths[self.body[0]] == width
+        if len(ends) == 1 and not is_title and not any(is_value(cells[0]) for cells in extra):
             return max(lengths.values())
-        odd = next(
-            at for at, n in lengths.items() if any(self.cells(at)[usual:]) or n == width < usual
-        )
+        odd = next(at for at in lengths if any(self.cells(at)[usual:]) or lengths[at] < usual)
         typical = next(at for at, length in lengths.items() if length == usual)
         raise InputError(
-            f"{self.source}, line {odd}: this row has {counted([lengths[odd]], 'cell')}, "
+            f"{self.source}, line {odd}: this row has {counted('cell', lengths[odd])}, "
             f"but line {typical} has {usual}; correct it, or start a remark with #"
         )
 
@@ -231,3 +247,7 @@ class TextTable:
                     f"{quoted(cell)} could be a decimal or a number of thousands; use decimal "
                     "points and no thousands separators"
                 )
+
+
+def _text_at(lines: list[str], separator: str, line: int, column: int) -> str:
+    return "".join(split(lines[line], separator)[column - 1 : column])

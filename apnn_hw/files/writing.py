@@ -16,7 +16,7 @@ import numpy as np
 
 from apnn_hw.errors import InputError
 from apnn_hw.files.cells import is_value
-from apnn_hw.files.reading import split_name
+from apnn_hw.files.foreign import split_name
 
 __all__ = [
     "SUFFIXES",

@@ -12,7 +12,7 @@ import numpy as np
 from apnn_hw.circuit import Curve
 from apnn_hw.errors import InputError, choose, located, quoted
 from apnn_hw.files import Table, is_table_path, read_table
-from apnn_hw.files.memories import MEMORY_SUFFIXES
+from apnn_hw.files.foreign import MEMORIES, split_name
 from apnn_hw.hardware.technology import technology_table
 from apnn_hw.netlist.kept import fingerprint
 from apnn_hw.netlist.keys.fields import Section
@@ -109,12 +109,12 @@ def canonical(
     if isinstance(value, Path) or (
         isinstance(value, str) and keys != ("name",) and is_table_path(value)
     ):
-        if keys[-1:] == ("weights",) and Path(value).suffix.lower() in MEMORY_SUFFIXES and word:
+        if keys[-1:] == ("weights",) and Path(value).suffix.lower() in MEMORIES and word:
             # The codes keep this meaning, whatever format they are later rounded to.
             value = f"{value}:{word}"
         paths = [folder / value for folder in folders]
         with located(dotted(keys)):
-            return read_table(next((path for path in paths if path.is_file()), paths[0]))
+            return read_table(next((p for p in paths if split_name(p)[0].is_file()), paths[0]))
     if callable(value) and keys[-1:] == ("function",):
         with located(dotted(keys)):
             curve = Curve.sampled(value)

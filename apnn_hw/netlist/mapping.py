@@ -13,8 +13,9 @@ import numpy as np
 from apnn_hw import limits
 from apnn_hw.arrays import Bools, Floats, Ints, row_blocks
 from apnn_hw.errors import InputError, located, quoted, suggestion
-from apnn_hw.files import Grid, csv_text
+from apnn_hw.files import Grid
 from apnn_hw.files.cells import number
+from apnn_hw.files.writing import csv_text
 from apnn_hw.netlist.column import Column, Label, as_label, columns_named, is_gap
 from apnn_hw.netlist.netlist import Netlist
 from apnn_hw.netlist.values import Reader

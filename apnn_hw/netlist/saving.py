@@ -9,7 +9,7 @@ import tomli_w
 
 from apnn_hw.errors import InputError
 from apnn_hw.files import Table, read_table, replacing, together, write_text
-from apnn_hw.files.reading import split_name
+from apnn_hw.files.foreign import split_name
 from apnn_hw.files.writing import require_suffix
 from apnn_hw.netlist.document import Document, Keys, digest, is_sparse
 

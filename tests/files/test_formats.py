@@ -142,3 +142,21 @@ def test_a_memory_takes_the_format_of_its_link_and_keeps_it(table):
     netlist.set({"layers.y.from.x.weight_format": "s12f4"}).save("saved/n.toml")
     for each in netlist, netlist.ideal, apnn_hw.load("saved/n.toml"):
         assert each.circuit["y"].blocks[0].dense().tolist() == W
+
+
+def test_arff_names_its_columns():
+    attributes = "@ATTRIBUTE a real\n@attribute 'b c' real\n@attribute class {-0.25, 1, 7}\n"
+    Path("w.arff").write_text(f"% W\n@relation w\n{attributes}\n@DATA\n1.5,0,-0.25\n0,-2,1\n")
+    table = read_table("w.arff")
+    assert table.header == ("a", "b c", "class") and table.grid().numbers().tolist() == W
+    assert table.grid().place(1, 0) == "w.arff, line 9, column 1"
+
+
+def test_a_sheet_is_found_in_the_netlist_s_folder_or_the_current_one():
+    workbook(first=W, second=np.negative(W).tolist())
+    y = {"kind": "floating", "size": 2, "from": {"x": {"weights": W}}}
+    apnn_hw.Netlist({"layers": {"x": {"kind": "input", "size": 3}, "y": y}}).save("in/n.toml")
+    for folder in ".", "in":
+        Path("w.xlsx").rename(f"{folder}/w.xlsx")
+        netlist = apnn_hw.load("in/n.toml").set({"layers.y.from.x.weights": "w.xlsx:second"})
+        assert (netlist.circuit["y"].blocks[0].dense() == np.negative(W)).all()

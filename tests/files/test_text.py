@@ -1,6 +1,7 @@
 """Text tables: each form gives the clean file's values, or an error that names the cause."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from numpy import nan
 from numpy.testing import assert_array_equal
 
+import apnn_hw
 from apnn_hw import limits
 from apnn_hw.errors import InputError
 from apnn_hw.files import read_table, read_text
@@ -50,6 +52,8 @@ FORMS = {
     "size line": "2 3\n1.5 -2 3\n4 5 0.25\n",
     "joined files": "a,b,c\n1.5,-2,3\na,b,c\n4,5,0.25\n",
     "pandas with a named index": "id,0,1,2\n0,1.5,-2,3\n1,4,5,0.25\n",
+    "settings above": "Operator,Ann,\nTemperature,21.5,\n,,\na,b,c\n1.5,-2,3\n4,5,0.25\n",
+    "a remark below a margin": ",a,b,c\n,1.5,-2,3\n,4,5,0.25\n,Measured twice,,\n",
     "unicode minus": "1.5,−2,3\n4,5,2.5e−1\n",
 }
 
@@ -266,3 +270,22 @@ def test_sparse_pairs_are_not_taken_for_categories(text, tmp_path):
     (path := tmp_path / "a.txt").write_text(text)
     with pytest.raises(InputError, match="LIBSVM's index:value pairs"):
         read_table(path)
+
+
+def test_years_above_named_rows_are_a_header(table):
+    rows = "".join(f"{name},{n}.5,3,4\n" for n, name in enumerate(["Chad", "Cuba", "Mali", "Peru"]))
+    grid = table(f"Country,2019,2020,2021\n{rows}").grid()
+    assert grid.header == ("Country", "2019", "2020", "2021") and grid.shape == (4, 4)
+
+
+def test_a_stimulus_and_a_device_table_may_have_remarks(table):
+    xor = apnn_hw.load(Path(__file__).parents[2] / "netlists/xor.toml")
+    stimulus = table("x[1],x[0],why\n1,0.5,first try\n0.25,1,\n")
+    assert apnn_hw.simulate(xor, stimulus).state["x"].tolist() == [[0.5, 1], [1, 0.25]]
+    with pytest.raises(InputError, match=r"column 'time' .* make it the first"):
+        apnn_hw.simulate(xor, table("x[1],x[0],time\n1,0.5,0ns\n"))
+    device = table("Conductance (µS),note\n10,off\n20,\n50,on\n").path
+    y = {"kind": "floating", "size": 1, "analog": {"device": device}}
+    y["from"] = {"x": {"weights": [[1, 0.3]]}}
+    netlist = apnn_hw.Netlist({"layers": {"x": {"kind": "input", "size": 2}, "y": y}})
+    assert netlist.circuit["y"].blocks[0].dense()[0] == pytest.approx([1, 0.25])

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from apnn_hw.errors import InputError
-from apnn_hw.files import read_text, remove, replacing, together, write_text
+from apnn_hw.files import read_text, replacing, together, write_text
+from apnn_hw.files.writing import remove
 
 __all__ = ["write_folder"]
 

@@ -1,5 +1,6 @@
 """The kind of device that a crossbar is made of: the published fits, and the user's own table."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from apnn_hw.arrays import Floats
 from apnn_hw.errors import InputError, choose
 from apnn_hw.files import Table
+from apnn_hw.files.grid import NO_REMARKS
 from apnn_hw.netlist.keys.analog import AnalogSpec
 from apnn_hw.netlist.values import Reader, numbers
 from apnn_hw.theory import devices
@@ -110,11 +112,16 @@ def read_device(spec: AnalogSpec, reader: Reader) -> Device:
     return Device(spec, 1 / on, off / (on - off), table)
 
 
+def _as_key(heading: str) -> str:
+    """A heading such as `Read noise (µS)`, spelt as `Read_noise_uS`."""
+    return "_".join(re.findall(r"\w+", re.sub("[µμ]", "u", heading)))
+
+
 def _columns(written: object) -> dict[str, Floats]:
     """A device table's columns by name, in siemens, and in order of rising conductance."""
     headings = None
     if isinstance(written, Table):
-        grid = written.grid()
+        grid = written.nearest(NO_REMARKS) if len(written.header or ()) > 1 else written.grid()
         values, headings = grid.numbers(), grid.header
     elif isinstance(written, (list, np.ndarray)) and len(written) and np.ndim(written[0]) == 1:
         values = numbers(written, (None, len(written[0])))
@@ -124,7 +131,7 @@ def _columns(written: object) -> dict[str, Floats]:
         raise InputError(f"it has too many columns; give at most {', '.join(_PLAIN_HEADINGS)}")
     columns = {}
     for heading, column in zip(headings or _PLAIN_HEADINGS, values.T, strict=False):
-        name, unit = _HEADINGS[choose(heading, _HEADINGS, "column")]
+        name, unit = _HEADINGS[choose(_as_key(heading), _HEADINGS, "column")]
         if name in columns or column.min() < 0:
             cause = "is given twice" if name in columns else "has a value below 0"
             raise InputError(f"the column {heading} {cause}; correct it")
