@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
+from scipy.special import bdtrc
 
 from apnn_hw.arrays import Bools, Floats, Ints, alike
 from apnn_hw.circuit import Circuit, Linearity
@@ -22,6 +23,8 @@ _MOST_SOLVING, _MOST_SIMULATED_LINKS = 2**26, 2**20
 _MOST_NEURONS = 1024
 _FAMILY = 64
 """The margin is that of a test of this many masks."""
+_NO_CHANCE = 1e-6
+"""Neurons count as never lost only if it is this unlikely that the masks just missed so many."""
 _SQUARINGS = 16
 _CLIMBS, _CLIMBERS = 2, 32
 
@@ -31,7 +34,7 @@ class FreshMasks:
 
     In a sparse loop a rare mask has most of the error, so a small sample says little of the next.
     The new masks are drawn from the netlist's `[masks]`, if the workload is `of_its_family`.
-    Otherwise they are the workload's, shuffled among the neurons whose switches differ.
+    Otherwise they are the workload's, shuffled among the neurons whose switches may differ.
     """
 
     def __init__(self, netlist: Netlist, workload: Workload, *, of_its_family: bool) -> None:
@@ -40,10 +43,26 @@ class FreshMasks:
         self._last: tuple[Netlist | None, tuple[float, float] | None] = None, None
         self.apply = bool(len(netlist.patterns)) and len(workload.masks) >= _FEWEST_IN_A_SAMPLE
 
+    @cached_property
+    def _varies(self) -> Bools:
+        """The switches that differ among the masks, or that a few masks left closed by chance."""
+        own, floating = self._workload.masks, self._workload.floating
+        closed = np.asarray(own.all(axis=0))
+        chance = float(np.prod(own[:, floating].mean(axis=1)))
+        by_chance = bdtrc(closed[floating].sum() - 1, floating.sum(), chance) > _NO_CHANCE
+        return np.asarray(own.any(axis=0) & (~closed | (floating & by_chance)))
+
+    @property
+    def losable(self) -> Bools:
+        """For each floating neuron, whether the workload or a new mask may leave it free."""
+        own = self._workload.masks
+        masks = np.vstack([own, self._solved]) if self.apply else own
+        return np.asarray(~masks[:, self._workload.floating].all(axis=0))
+
     def _drawn(self, count: int, seed: int) -> Bools:
         """Closed switches that single out a pattern."""
         own, random = self._workload.masks, np.random.default_rng([seed, 2])
-        masks, varies = own[np.arange(count) % len(own)], own.any(axis=0) & ~own.all(axis=0)
+        masks, varies = own[np.arange(count) % len(own)], self._varies
         masks[:, varies] = random.permuted(masks[:, varies], axis=1)
         if self._family:
             masks = self._netlist.circuit.visible & ~self._family.draw(
@@ -76,7 +95,8 @@ class FreshMasks:
         return np.unique(self._solved, axis=0, return_counts=True)
 
     @cached_property
-    def _simulated(self) -> Workload:
+    def sample(self) -> Workload:
+        """New masks that a search may simulate."""
         return self.workload(self._workload.seed).thinned(4 * _FAMILY)
 
     def bound(self, netlist: Netlist, own_error: float) -> float:
@@ -87,7 +107,7 @@ class FreshMasks:
         if not self.apply:
             return own_error
         if (solved := self._solution(netlist)) is None:
-            return max(own_error, self._simulated.measure(netlist).total_error_bound)
+            return max(own_error, self.sample.measure(netlist).total_error_bound)
         # What the closed form leaves out, such as saturation, is taken to be the same on all masks.
         return max(own_error, math.sqrt(max(own_error**2 - solved[0], 0) + solved[1]))
 

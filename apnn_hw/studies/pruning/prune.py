@@ -218,7 +218,7 @@ def prune(
         design, folds = _by_digits(netlist, workload, max_error), True
     else:
         limits: dict[str, Any] = {"fan_in": fan_in, "wire_length": wire_length}
-        pruner_for = partial(Pruner, netlist, workload, method, **limits)
+        pruner_for = partial(Pruner, netlist, workload, method, losable=fresh.losable, **limits)
         design, folds = _by_links(pruner_for, fresh, max_error, links, fold)
     unseen, limit = fresh.workload(netlist.spec.seed + 1), max_error or math.inf
     before, after = (

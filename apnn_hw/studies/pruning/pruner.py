@@ -33,6 +33,7 @@ class Pruner:
             the clamps are fixed, except by `magnitude`.
         fan_in: The most links into one neuron.
         wire_length: The longest link, as a Manhattan distance between `positions`.
+        losable: The floating neurons that need links. By default, those that the workload frees.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class Pruner:
         fold: bool | None = None,
         fan_in: int | None = None,
         wire_length: float | None = None,
+        losable: Bools | None = None,
     ) -> None:
         self.netlist, self.workload = netlist, workload
         self.method = choose(method, METHODS, "method")
@@ -61,7 +63,9 @@ class Pruner:
         if self.folds:
             self._fold()
         self._allowed = (self._weights != 0) & ~self._unity
-        self._allowed[self._rows] &= workload.free[:, self._rows].any(axis=0, keepdims=True).T
+        if losable is None:
+            losable = np.asarray(workload.free[:, self._rows].any(axis=0))
+        self._allowed[self._rows] &= losable[:, None]
         self._room = np.full(circuit.size, circuit.size)
         if fan_in is not None:
             require_number("fan_in", fan_in, 1)

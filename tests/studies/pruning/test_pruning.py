@@ -204,3 +204,21 @@ def test_a_sample_of_masks_stands_for_others_like_it():
 def test_a_limit_that_the_words_are_too_short_for_says_so():
     with pytest.raises(RequirementError, match=r"Unpruned and with no noise it has 0\.\d+"):
         prune(example("digits", {"defaults.state_format": "s4"}), 0.02)
+
+
+def test_a_neuron_that_a_few_masks_never_lose_keeps_its_links_unless_that_is_no_chance():
+    patterns = np.random.default_rng(0).normal(0, 0.3, (2, 24))
+    netlist = apnn_hw.new(patterns, architecture="homogeneous").netlist.set({"stimulus": None})
+
+    def pruned_for(losable, lost):
+        masks = np.ones((16, 24), bool)
+        masks[:, :losable] = np.arange(losable) >= lost
+        masks[:, :losable] = np.random.default_rng(1).permuted(masks[:, :losable], axis=1)
+        pruned = prune(netlist, 0.03, stimuli=np.where(masks, 0.0, np.nan)).netlist
+        return masks.all(axis=0), pruned
+
+    never_lost, pruned = pruned_for(24, 2)
+    alone = np.where(np.eye(24, dtype=bool)[never_lost], np.nan, 0.0)
+    assert never_lost.sum() > 2 and total_error(pruned, 0.01, alone).total_error < 0.03
+    never_lost, pruned = pruned_for(10, 4)
+    assert never_lost.sum() == 14 and not pruned.circuit.layers[0].fan_in[never_lost].any()
