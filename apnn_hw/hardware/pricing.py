@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ from apnn_hw.hardware.pipeline import Delays, Pipeline
 from apnn_hw.hardware.technology import Technology
 
 __all__ = [
+    "ROM_PAGE_WORDS",
     "Bill",
     "Memory",
     "Phase",
@@ -29,6 +30,9 @@ __all__ = [
 
 Bill: TypeAlias = defaultdict[tuple[str, str], float]
 """By (part, cell): how many there are, or how many transitions they make."""
+
+ROM_PAGE_WORDS = 256
+"""A ROM is exported in pages of this size, each of which synthesis makes a memory of its own."""
 
 _RANDOM = 0.5
 """The share of a word's bits that flip when it takes a value at random."""
@@ -150,6 +154,7 @@ class Memory:
     words: int
     bits: int
     part: str = "weight"
+    is_rom: bool = False
 
     def bill(self, technology: Technology) -> Bill:
         bill = new_bill()
@@ -162,12 +167,32 @@ class Memory:
             bill[self.part, "memory_bit"] = self.words * self.bits
             bill[self.part, "register_bit"] = self.bits
             return bill
+        if not self.is_rom:
+            return self._on_fpga(technology)
+        whole, rest = divmod(self.words, ROM_PAGE_WORDS)
+        pages = [ROM_PAGE_WORDS] * whole + [rest] * bool(rest)
+        bill[self.part, "multiplexer_bit"] = (len(pages) - 1) * self.bits
+        return new_bill(bill, *(replace(self, words=each)._on_fpga(technology) for each in pages))
+
+    def _on_fpga(self, technology: Technology) -> Bill:
+        """Yosys builds a memory from logic unless it is large enough to be worth its block RAMs."""
         size, widest = technology["bram_bits"], technology["bram_width_bits"]
         widths = (widest / 2**halvings for halvings in range(4))
-        bill[self.part, "bram"] = min(
-            math.ceil(self.bits / math.floor(width)) * math.ceil(self.words * width / size)
-            for width in widths
+        across, deep = min(
+            (
+                (math.ceil(self.bits / math.floor(width)), math.ceil(self.words * width / size))
+                for width in widths
+            ),
+            key=lambda shape: (math.prod(shape), shape[1]),
         )
+        bill, held, kind = new_bill(), self.words * self.bits, "rom" if self.is_rom else "ram"
+        if held > across * deep * technology[f"logic_{kind}_bits"]:
+            bill[self.part, "bram"] = across * deep
+            bill[self.part, "multiplexer_bit"] = (deep - 1) * self.bits
+            return bill
+        bill[self.part, f"{kind}_bit"], bill[self.part, "register_bit"] = held, self.bits
+        if not (self.is_rom or technology["has_lut_rams"]):
+            bill[self.part, "register_bit"] += held
         return bill
 
     def access_pj(self, technology: Technology) -> float:

@@ -11,6 +11,7 @@ from apnn_hw.export.verilog.sources import Sources, rendered, rtl_context, rtl_t
 from apnn_hw.hardware.memories.machine import MemoryMachine
 from apnn_hw.hardware.memories.stations import WeightStore
 from apnn_hw.hardware.memories.write_port import WritePort
+from apnn_hw.hardware.pricing import ROM_PAGE_WORDS
 from apnn_hw.netlist.document import dotted
 
 __all__ = ["IMAGE", "machine_sources", "require_machine"]
@@ -50,6 +51,7 @@ def machine_sources(result: Result, machine: MemoryMachine) -> Sources:
         "IMAGE": IMAGE,
         "sample_bits": max(layer.state_format.bits for layer in circuit),
         "codes_of": text.codes_of,
+        "places": np.arange,
     }
     files = {
         "apnn.v": rendered(f"machine/{structure.wrapping.interface}", context),
@@ -60,7 +62,7 @@ def machine_sources(result: Result, machine: MemoryMachine) -> Sources:
         own = context | {"layer": layer, "pace": pace, "station": station}
         files[f"apnn_station_{stem}.v"] = rendered("machine/station", own)
         if station.lender is None:
-            store = {"store": station.store, "words": _words}
+            store = {"store": station.store, "words": _words, "PAGE": ROM_PAGE_WORDS}
             files[f"apnn_weights_{stem}.v"] = rendered("machine/weights", own | store)
     files = with_logic(files, structure, context)
     if port:

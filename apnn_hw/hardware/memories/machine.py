@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from apnn_hw.arithmetic import Rounding, format_time
 from apnn_hw.circuit import Circuit, Layer
 from apnn_hw.errors import InputError
+from apnn_hw.hardware.adders import digit_counts
 from apnn_hw.hardware.design import CLOCK_MARGIN, Hardware, Recall
 from apnn_hw.hardware.graph import Graph, GraphPort
 from apnn_hw.hardware.memories.logic import graphs_of
@@ -33,6 +36,8 @@ __all__ = ["MemoryMachine", "build_memory_machine"]
 _NEARLY_AS_FAST = 1.2
 """A pipeline is cut no finer than it takes to come this close to the shortest possible clock."""
 _FEW_WORDS = 4
+_SIGN_EXTENSION = 0.2
+"""What Yosys adds to a multiplier in LUTs whose operands are both signed, as a share of it."""
 _FLOAT_EDGES = 2
 _MOST_STAGES = 12
 
@@ -61,7 +66,7 @@ class MemoryMachine(Hardware):
             for item, count in bill_of(module.pipeline).items():
                 bill[item] += count * self._copies(module)
         for pace in self.timetable.paces.values():
-            bill = new_bill(bill, self._sequencer(pace))
+            bill = new_bill(bill, self._sequencer(pace), self._more_on_an_fpga(pace.station))
             for _, memory, copies in pace.station.memories(self.timetable.first_passes):
                 for item, count in self._memory(memory).items():
                     bill[item] += count * copies
@@ -69,7 +74,7 @@ class MemoryMachine(Hardware):
 
     def _memory(self, memory: Memory) -> Bill:
         """Synthesis makes a memory of very few words from flip-flops."""
-        if memory.words > _FEW_WORDS:
+        if memory.words > _FEW_WORDS or self.technology.is_fpga:
             return memory.bill(self.technology)
         bill = new_bill()
         bill[memory.part, "register_bit"] = (memory.words + 1) * memory.bits
@@ -114,6 +119,19 @@ class MemoryMachine(Hardware):
         )
         bill["clamp", "switch_bit"] = 2 * word_bits + 3 * index_bits
         bill["control", "compare_bit"] = word_bits + (pes + 1) * row_bits + index_bits
+        return bill
+
+    def _more_on_an_fpga(self, station: Station) -> Bill:
+        """What each PE takes to find its weights, to extend its signs and to clear its sum."""
+        bill, strides = new_bill(), np.array(station.addressing[:2])
+        if not (self.technology.is_fpga and station.has_gates):
+            return bill
+        if (np.bitwise_count(strides) > 1).any():
+            adders, words = int(digit_counts(strides).sum()) - 1, station.store.memory.words
+            bill["index", "carry_bit"] = station.pes * adders * index_format(words).bits
+        products = station.pes * station.lanes * station.port_bits * station.weight_bits
+        bill["multiply", "multiplier_bit"] = _SIGN_EXTENSION * products
+        bill["multiplexer", "multiplexer_bit"] = station.pes * station.total_bits
         return bill
 
     @cached_property

@@ -56,7 +56,8 @@ class WeightStore:
 
     @property
     def memory(self) -> Memory:
-        return Memory(self.codes.shape[1], self.codes.shape[2] * self.field_bits)
+        _, words, fields = self.codes.shape
+        return Memory(words, fields * self.field_bits, is_rom=not self.is_programmable)
 
     @property
     def address_bits(self) -> list[int]:
