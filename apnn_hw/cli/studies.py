@@ -74,6 +74,9 @@ def quantize(
     options: Forwarded,
     out: Out = None,
     *,
+    max_error: Annotated[
+        float | None, option("E", "Spend this total error on the least area, in B bits at most.")
+    ] = None,
     input_noise: InputNoise = 0.01,
     stimuli: Masks = None,
     unseen: Annotated[
@@ -82,7 +85,7 @@ def quantize(
 ) -> Reply:
     """Find the best weights at one word length, and compare them with plain rounding."""
     found = apnn_hw.quantize(netlist, bits, **options)
-    comment = f"{netlist.name}, with {bits}-bit weights from apnn-hw quantize."
+    comment = f"{netlist.name}, with {found.report.bits}-bit weights from apnn-hw quantize."
     return Reply(found.report, _finish(found.netlist, out, comment, quantize_text(found.report)))
 
 

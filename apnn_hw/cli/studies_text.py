@@ -67,6 +67,9 @@ def quantize_text(report: "QuantizeReport") -> str:
     for inputs in ("stored", "noisy", "unseen"):
         rows.append([f"rms error, {inputs}", *(_error(each[f"{inputs}_error"]) for each in both)])
     rows.append(["links", *(each.links for each in both)])
+    if report.plain.area_um2 is not None:
+        rows[0][2] = "plain, at the most bits"
+        rows.append(["area (µm²)", *(each.area_um2 for each in both)])
     text = f"{report.netlist}: {report.bits}-bit weights\n{table(rows)}"
     if report.kept == "plain":
         text += "\nplain rounding does better on noisy inputs, so it is kept"

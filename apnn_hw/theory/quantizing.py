@@ -5,6 +5,7 @@ others, 2022). The loop's weights go first. The others can cancel their errors e
 come out as T3 = (I − T4q) W.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,10 @@ from apnn_hw.arithmetic.formats import MOST_FRACTION_BITS
 from apnn_hw.arithmetic.rounding import round_constant
 from apnn_hw.arrays import Floats, Ints
 
-__all__ = ["Rounded", "Rounder"]
+__all__ = ["CodePrice", "Rounded", "Rounder"]
+
+CodePrice = Callable[[Ints], Floats]
+"""For each code, the mean squared error of a sum that is worth as much as its hardware."""
 
 _COLUMNS_AT_ONCE = 32
 _SHIFTS = np.array([0, -1, 1])
@@ -44,8 +48,11 @@ class Rounder:
             alike.setdefault(np.packbits(weights[row] != 0).tobytes(), []).append(row)
         self._groups = [(rows, order[weights[rows[0], order] != 0]) for rows in alike.values()]
 
-    def rounded(self, bits: int, scales: Floats) -> Rounded:
-        """Signed codes. Each block is first multiplied by its scale, and later ones make up."""
+    def rounded(self, bits: int, scales: Floats, price: CodePrice | None = None) -> Rounded:
+        """Signed codes. Each block is first multiplied by its scale, and later ones make up.
+
+        With a `price`, a weight takes a cheaper code than the nearest wherever that pays.
+        """
         points = np.full((len(self.weights), len(scales)), bits - 1)
         rounded = Rounded(np.zeros(self.weights.shape), points)
         for rows, sources in self._groups:
@@ -62,7 +69,7 @@ class Rounder:
                 if start:
                     best = best + np.linalg.solve(inner.T, owed.T).T
                 values[:, start:stop], points[rows, block] = _block(
-                    best * scales[block], inner, bits
+                    best * scales[block], inner, bits, price
                 )
             rounded.weights[np.ix_(rows, sources)] = values
         return rounded
@@ -81,7 +88,18 @@ def _rounding_order(hessian: Floats, block_of: Ints) -> Ints:
     return order
 
 
-def _block(weights: Floats, upper: Floats, bits: int) -> tuple[Floats, Ints]:
+def _cheapest(aims: Floats, stiffness: Floats, bits: int, price: CodePrice) -> Floats:
+    """The codes with the least price and error, among the nearest multiples of each power of 2."""
+    units = 2.0 ** np.arange(bits)[:, None]
+    codes = np.r_[np.floor(aims / units) * units, np.ceil(aims / units) * units]
+    codes = codes.clip(-(2.0 ** (bits - 1)), 2.0 ** (bits - 1) - 1)
+    costs = (stiffness * (aims - codes)) ** 2 + price(codes.astype(np.int64))
+    return np.asarray(codes[costs.argmin(axis=0), np.arange(len(aims))])
+
+
+def _block(
+    weights: Floats, upper: Floats, bits: int, price: CodePrice | None
+) -> tuple[Floats, Ints]:
     """Round at each binary point, and keep each receiver's best."""
     highest = 2.0 ** (bits - 1) - 1
     peaks = np.abs(weights).max(axis=1)
@@ -96,8 +114,13 @@ def _block(weights: Floats, upper: Floats, bits: int) -> tuple[Floats, Ints]:
         aims = wanted[some] + shares[some, :first] @ errors[:first]
         for column, aim in enumerate(aims, first):
             aim = aim + shares[column, first:column] @ errors[first:column]
-            values[column] = round_constant(aim, steps, -highest - 1, highest)
+            if price:
+                stiffness = upper[column, column] * steps
+                values[column] = steps * _cheapest(aim / steps, stiffness, bits, price)
+            else:
+                values[column] = round_constant(aim, steps, -highest - 1, highest)
             errors[column] = wanted[column] - values[column]
-    best = np.sum((upper.T @ errors) ** 2, axis=0).reshape(points.shape).argmin(axis=0)
+    costs = (upper.T @ errors) ** 2 + (price((values / steps).astype(np.int64)) if price else 0)
+    best = costs.sum(axis=0).reshape(points.shape).argmin(axis=0)
     rows = np.arange(len(weights))
     return values.T[best * len(rows) + rows] + 0.0, points[best, rows].astype(np.int64)

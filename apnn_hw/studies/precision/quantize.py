@@ -2,23 +2,27 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from apnn_hw.arrays import Floats
+from apnn_hw.arrays import Floats, Ints
 from apnn_hw.circuit import Layer
 from apnn_hw.engines.reference import steady_states
-from apnn_hw.errors import InputError, RequirementError, located, quoted
+from apnn_hw.errors import InputError, RequirementError, located, quoted, require_number
+from apnn_hw.hardware.adders import digit_counts
 from apnn_hw.loop.linear import fed_states
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.rewiring import count_links, multiplied_blocks, rewired, unrounded
 from apnn_hw.progress import Progress, shows_progress
-from apnn_hw.reports import Report, Reported
+from apnn_hw.reports import Report, Reported, if_any
+from apnn_hw.studies.measures.costs import costs
+from apnn_hw.studies.measures.fresh_masks import FreshMasks
 from apnn_hw.studies.measures.total_error import Workload, final_clamps
 from apnn_hw.theory.pruning import LeastSquares
-from apnn_hw.theory.quantizing import Rounder
+from apnn_hw.theory.quantizing import CodePrice, Rounder
+from apnn_hw.theory.search import first_passing
 
 __all__ = [
     "QuantizeReport",
@@ -33,6 +37,10 @@ _LOOP_SCALES = (1, 255 / 256, 63 / 64, 15 / 16, 7 / 8, 3 / 4, 1 / 2, 0)
 _LEAST_NOISE = 0.01
 """As a share of the states' size. With less, large errors hide where no pattern shows them."""
 _DAMPING = 1e-3
+_FINEST = 96
+"""A fineness at which no digit of any word is given up."""
+_THINNED_WIDTHS = 3
+"""Digits are traded in this many of the shortest words that pass. Longer ones have wider adders."""
 _MOST_LINKS_TESTED_IN_FULL = 500_000
 _THINNED_RUNS = 16
 """A circuit with more links has so many neurons that these runs tell its errors well."""
@@ -60,8 +68,8 @@ class Quantizer:
             with located(netlist.path):
                 raise InputError("there are no weights to quantize: every link is a unity link")
         self._weights = self.circuit.weight_matrix().toarray()
-        size = math.sqrt(np.mean(workload.targets**2)) or 1.0
-        self._noise = max(workload.input_noise, _LEAST_NOISE * size)
+        self._size = math.sqrt(np.mean(workload.targets**2)) or 1.0
+        self._noise = max(workload.input_noise, _LEAST_NOISE * self._size)
         noise = self._noise * workload.noise(1)
         self._clamps = (workload.clamps + noise).reshape(-1, self.circuit.size)
         self._states = np.nan_to_num(steady_states(self.circuit, self._clamps))
@@ -94,13 +102,18 @@ class Quantizer:
         return Rounder(weights, hessian, block_of)
 
     def _rounded(
-        self, netlist: Netlist, rounders: list[tuple[Layer, Rounder]], bits: int, loop_scale: float
+        self,
+        netlist: Netlist,
+        rounders: list[tuple[Layer, Rounder]],
+        bits: int,
+        price: CodePrice | None,
+        loop_scale: float = 1,
     ) -> Netlist:
         weights, formats = np.zeros_like(self._weights), {}
         for layer, rounder in rounders:
             sources = self._sources(layer)
             scales = [1.0 if self._is_fed(source) else loop_scale for source in sources]
-            rounded = rounder.rounded(bits, np.array(scales))
+            rounded = rounder.rounded(bits, np.array(scales), price)
             weights[layer.span, np.r_[tuple(source.span for source in sources)]] = rounded.weights
             for source, points in zip(sources, rounded.fraction_bits.T.tolist(), strict=True):
                 if weights[layer.span, source.span].any():
@@ -124,22 +137,61 @@ class Quantizer:
                 edit.link(layer.name, block.source, weight_format=f"s{bits}")
         return edit.done()
 
-    def at(self, bits: int) -> tuple[Netlist, float]:
-        """The netlist, and the factor by which its loop had to be weakened to stay stable."""
+    def at(self, bits: int, fineness: int | None = None) -> tuple[Netlist, float]:
+        """The netlist, and the factor by which its loop had to be weakened to stay stable.
+
+        With a `fineness` of n, a weight keeps a signed digit only if that takes 2^-n of the states'
+        mean square off the squared error of its sum.
+        """
         require_bits("bits", bits)
+
+        def digit_price(codes: Ints) -> Floats:
+            return np.asarray(digit_counts(codes) * math.ldexp(self._size**2, -(fineness or 0)))
+
+        price = None if fineness is None else digit_price
         netlist, states = self.netlist, self._states
         layers = [layer for layer in self.circuit if self._sources(layer)]
         for layer in filter(self._is_fed, layers):
-            netlist = self._rounded(netlist, [(layer, self._rounder(layer, states))], bits, 1)
+            netlist = self._rounded(netlist, [(layer, self._rounder(layer, states))], bits, price)
             fed = fed_states(netlist.design.circuit, self._clamps)
             states = np.where(self.circuit.feed_forward, fed, states)
         rounders = [(k, self._rounder(k, states)) for k in layers if not self._is_fed(k)]
         for scale in _LOOP_SCALES:
-            rounded = self._rounded(netlist, rounders, bits, scale)
+            rounded = self._rounded(netlist, rounders, bits, price, scale)
             forgetting_ps = self.workload.forgetting_ps(rounded)
             if math.isfinite(forgetting_ps) and forgetting_ps <= self._slowest_allowed_ps:
                 return rounded, scale
         raise RequirementError("the loop of unity links is not stable, whatever the weights")
+
+
+def _area_um2(netlist: Netlist, workload: Workload) -> float:
+    return float(costs(workload.thinned(1).run(netlist))["area_um2"])
+
+
+def _smallest_within(quantizer: Quantizer, bits: int, max_error: float) -> tuple[int, int | None]:
+    """The width, up to `bits`, and the fineness of the least area in the netlist's technology."""
+    netlist, workload = quantizer.netlist, quantizer.workload
+    fresh = FreshMasks(netlist, workload, of_its_family=False)
+
+    @cache
+    def error(bits: int, fineness: int | None = None) -> float:
+        rounded = quantizer.at(bits, fineness)[0]
+        errors = workload.measure(rounded, limit=max_error, give_up=True)
+        return fresh.bound(rounded, errors.total_error_bound) if errors.stable else math.inf
+
+    def passes(bits: int, fineness: int | None = None) -> bool:
+        return error(bits, fineness) <= max_error
+
+    if not passes(bits):
+        raise RequirementError(
+            f"{bits}-bit weights give a total error of {error(bits):.4g}, which is over "
+            f"{max_error:g}; allow more bits, or see what else limits it with `precision`"
+        )
+    shortest = first_passing(1, bits, passes)
+    widths = range(shortest, min(shortest + _THINNED_WIDTHS, bits + 1))
+    thinned = [(width, first_passing(0, _FINEST, partial(passes, width))) for width in widths]
+    passing = [each for each in [(shortest, None), *thinned] if passes(*each)]
+    return min(passing, key=lambda each: _area_um2(quantizer.at(*each)[0], workload))
 
 
 class RoundingErrors(Report):
@@ -150,6 +202,8 @@ class RoundingErrors(Report):
     noisy_error: float
     unseen_error: float
     links: int
+    area_um2: float | None = if_any(default=None)
+    """In the netlist's technology, if a `max_error` was given."""
 
 
 class QuantizeReport(Report):
@@ -176,6 +230,7 @@ def quantize(
     netlist: Netlist,
     bits: int,
     *,
+    max_error: float | None = None,
     input_noise: float = 0.01,
     stimuli: Any = None,
     unseen: Any = None,
@@ -184,6 +239,8 @@ def quantize(
     """Round the weights so that their errors cancel, and compare that with plain rounding.
 
     Args:
+        max_error: A total error to spend on shorter weights with fewer signed digits, for the least
+            area in the netlist's technology. `bits` is then the most that a weight may have.
         input_noise: The standard deviation of the noise to tune for, and to test with.
         stimuli: What to tune for, in place of the library; or a family of clamp masks.
         unseen: Inputs to test on. By default each input comes from a stored pattern of its own.
@@ -191,7 +248,11 @@ def quantize(
     require_bits("bits", bits)
     noisy = Workload.of(netlist, stimuli, input_noise)
     quantizer = Quantizer(netlist, noisy)
-    (best, loop_scale), plain = quantizer.at(bits), quantizer.plain(bits)
+    plain, fineness = quantizer.plain(bits), None
+    if max_error is not None:
+        require_number("max_error", max_error, 1e-100)
+        bits, fineness = _smallest_within(quantizer, bits, max_error)
+    best, loop_scale = quantizer.at(bits, fineness)
     clamps = _shuffled(noisy) if unseen is None else final_clamps(netlist, unseen)
     novel = Workload.unseen(netlist, clamps)
     if quantizer.circuit.links > _MOST_LINKS_TESTED_IN_FULL:
@@ -207,11 +268,12 @@ def quantize(
             noisy_error=measured.total_error,
             unseen_error=unseen_error,
             links=count_links(rounded.circuit),
+            area_um2=None if max_error is None else _area_um2(rounded, noisy),
         )
 
     of_best, of_plain = errors(best), errors(plain)
     # Compensation keeps each sum as it was, which a `sign` neuron, say, has no need of.
-    keeps_plain = of_plain.noisy_error < of_best.noisy_error
+    keeps_plain = max_error is None and of_plain.noisy_error < of_best.noisy_error
     report = QuantizeReport(
         netlist=netlist.name,
         bits=bits,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from apnn_hw import load, prune, quantize, simulate
+from apnn_hw import RequirementError, costs, load, prune, quantize, simulate, total_error
 from apnn_hw.loop.linear import loop_of
 from apnn_hw.theory.quantizing import Rounder
 from tests.conftest import NETLISTS
@@ -115,3 +115,18 @@ def test_a_sample_of_runs_tells_the_errors_of_a_large_circuit(monkeypatch):
     monkeypatch.setattr("apnn_hw.studies.precision.quantize._MOST_LINKS_TESTED_IN_FULL", 0)
     sampled = quantize(crops, 6).report.compensated
     assert sampled != whole and sampled == pytest.approx(whole, rel=0.15)
+
+
+def test_an_error_limit_is_spent_on_area():
+    netlist = load(
+        NETLISTS / "digits.toml", {"layers.y.from.y": None, "layers.y.state_format": "s10"}
+    )
+    found = quantize(netlist, 12, max_error=0.02)
+    assert found.report.bits < 12 and fresh_error(found.netlist, 0.01, 200) <= 0.02
+    nearest = (quantize(netlist, bits).netlist for bits in range(3, 9))
+    shortest = next(each for each in nearest if total_error(each, 0.01).total_error_bound <= 0.02)
+    area_um2 = costs(simulate(found.netlist))["area_um2"]
+    assert area_um2 == pytest.approx(found.report.compensated.area_um2)
+    assert area_um2 < 0.95 * costs(simulate(shortest))["area_um2"]
+    with pytest.raises(RequirementError, match="allow more bits"):
+        quantize(netlist, 2, max_error=0.02)
