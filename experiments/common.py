@@ -57,3 +57,10 @@ def publish(options, name, header, rows):
     rows = print_table(header, rows)
     if not options.quick:
         write_table(name, header, rows)
+
+
+def publish_some(options, name, header, rows):
+    """As `publish`, but the table keeps each row whose first cell is not among the new ones."""
+    rows = print_table(header, rows)
+    if not options.quick:
+        write_table(name, header, {row[0]: row for row in (*read_rows(name), *rows)}.values())

@@ -153,7 +153,8 @@ def _exploration_text(found: "Exploration") -> str:
     keys = [
         key
         for key in found.best
-        if not key.startswith(("energy_", "area_", "reason")) or key in ("energy_pj", "area_um2")
+        if not key.startswith(("energy_", "area_", "export", "reason"))
+        or key in ("energy_pj", "area_um2")
     ]
     rows = [[key, *(_cell(row.get(key)) for row in designs.values())] for key in keys]
     lines = [table([["", *designs], *(row for row in rows if set(row[1:]) != {None})]), ""]
@@ -168,5 +169,5 @@ def _exploration_text(found: "Exploration") -> str:
         lines += [*(f"note: {note}" for note in gates.notes), ""]
     resumed = f" ({found.resumed:,} before an interruption)" * bool(found.resumed)
     lines.append(f"{len(found.trials):,} designs tried{resumed}, {len(found.front):,} on the front")
-    lines.append(f"priced as `export verilog {found.export_flags(found.best)}`")
+    lines.append(f"priced as `export verilog {found.best.export}`")
     return "\n".join(lines)

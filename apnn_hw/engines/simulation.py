@@ -11,6 +11,7 @@ from apnn_hw.engines.query import Engine
 from apnn_hw.engines.result import Result
 from apnn_hw.engines.stimuli import read_stimuli
 from apnn_hw.errors import InputError, choose, located, require_count
+from apnn_hw.hardware.schedule import Schedule
 from apnn_hw.netlist import Netlist
 from apnn_hw.progress import Progress, shows_progress
 
@@ -38,7 +39,8 @@ def simulate(
     Args:
         stimuli: An array or a file with a row for each run, or a mapping from times to arrays.
             NaN leaves a floating neuron's switch open. By default the library is recalled.
-        until: A time such as "640ns". By default each run lasts until its outcome is known.
+        until: A time such as "640ns". By default each run lasts until its outcome is known, or
+            for the netlist's `max_steps` after the last stimulus.
         engine: "compiled" or "simpy". They give the same result.
         first_run: The number of the first row, so that a random run can be replayed alone.
         threads: By default, all cores. It never changes a result.
@@ -60,6 +62,12 @@ def simulate(
         if until_ps is None:
             raise InputError("an attached process may act at any time; give `until` as well")
         runs = driven(circuit, runs, until_ps, attach)
+    if until_ps is None and (steps := netlist.spec.max_steps):
+        schedule = Schedule(circuit)
+        until_ps = schedule.written_ps(schedule.steps_by(int(runs.last_ps.max(initial=0))) + steps)
+        with located("max_steps"):
+            limits.CYCLES.check(steps)
+            limits.TIME_PS.check(until_ps)
     if len(runs) > BATCH_RUNS and not runs.is_library:
         return BatchedResult(netlist, kind(circuit, runs, threads), runs, until_ps, progress)
     return Result(netlist, kind(circuit, runs, threads), runs, until_ps)

@@ -70,6 +70,7 @@ def hardware_of(
         if chosen != "bare" and (cause := Schedule(netlist.circuit).obstacle):
             raise not_rtl(cause)
     wrapping = Wrapping(chosen, _readout(netlist), _scaling(netlist, raw_format))
+    max_steps = netlist.spec.max_steps if max_steps is None else max_steps
     if max_steps is not None:
         wrapping = replace(wrapping, max_steps=max_steps)
     return build_hardware(

@@ -177,7 +177,8 @@ class Netlist:
     @cached_property
     def ideal(self) -> "Netlist":
         """The same network in float: digital, synchronous and not relaxed."""
-        return self.edit().clear(lambda key: key.role != Role.NETWORK).done()
+        unstopped = self.set({"max_steps": None}) if self.spec.max_steps else self
+        return unstopped.edit().clear(lambda key: key.role != Role.NETWORK).done()
 
     @cached_property
     def origin(self) -> "Netlist":

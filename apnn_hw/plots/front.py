@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogFormatterSciNotation, LogLocator, NullFormatter
 
 from apnn_hw.plots.style import COLOURS, GREY, drawn_on, ink, new_figure, paper, styled
 from apnn_hw.studies.explore import Exploration
@@ -24,6 +24,7 @@ _AXES = {
     "luts": ("LUTs", 1.0),
 }
 _RIVAL_MARKERS = "sD^"
+_LONG_NUMBER = 1e6
 
 
 def factor(gain: float) -> str:
@@ -43,10 +44,15 @@ def _values(rows: list[Row], key: str) -> Any:
 
 
 def _log_axis(axis: Any) -> None:
-    """With plain numbers, and enough of them on a short range."""
+    """With plain numbers, or powers of ten if any would be long; and enough on a short range."""
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1,), numticks=8))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.9g}"))
+    are_long = high >= _LONG_NUMBER or low < 1 / _LONG_NUMBER
+    axis.set_major_formatter(
+        LogFormatterSciNotation(minor_thresholds=(np.inf, np.inf))
+        if are_long
+        else FuncFormatter(lambda value, _: f"{value:,.6f}".rstrip("0").rstrip("."))
+    )
     axis.set_minor_formatter(NullFormatter())
 
 

@@ -18,6 +18,7 @@ from apnn_hw.plots.front import error_bars, factor, plot_front, step_bars
 from apnn_hw.plots.request import plot
 from apnn_hw.plots.style import styled
 from apnn_hw.plots.timing import waveform
+from apnn_hw.progress import Progress, shows_progress
 from apnn_hw.studies.explore import Exploration
 from apnn_hw.studies.explore.families import ASSUMED_DEVICES, devices_of
 from apnn_hw.studies.measures.costs import AREA_PARTS, ENERGY_PARTS
@@ -49,7 +50,10 @@ def _embedded(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(drawn.getvalue()).decode()}"
 
 
-def write_report(found: Exploration, path: str | PathLike[str]) -> None:
+@shows_progress
+def write_report(
+    found: Exploration, path: str | PathLike[str], *, progress: Progress = None
+) -> None:
     """Write the page for a design review."""
     refuse_overwrite([Path(path)], found.source.files)
     environment = jinja2.Environment(

@@ -22,6 +22,8 @@ __all__ = ["draw_ages", "draw_bus", "draw_chain", "draw_domains"]
 
 _MOST_CLOCKS, _MOST_CROSSINGS, _MOST_PORTS = 6, 4, 64
 _OPENING_CYCLES = 24
+_STALE = "#D55E00"
+"""It is drawn on a colour map, which no style changes."""
 
 
 def _run(request: Request) -> Result:
@@ -196,7 +198,7 @@ def draw_ages(request: Request) -> Figure:
     firings, rows = np.nonzero(read.is_stale[:, ports])
     middles = (borders[0][:-1] + borders[0][1:]) / 2
     label = f"already overwritten: {read.is_stale[:, ports].mean():.0%} of the words"
-    handles = axes.plot(middles[firings], rows, ".", color=COLOURS[1], markersize=3, label=label)
+    handles = axes.plot(middles[firings], rows, ".", color=_STALE, markersize=3, label=label)
     _name_rows(axes, circuit, read.sources[ports])
     axes.set_title(f"The age of the words that {as_text(circuit.names[neuron])} read", loc="left")
     _legend(figure, list(handles))

@@ -373,3 +373,13 @@ def test_a_run_that_drifts_does_not_dither():
     y = {"kind": "floating", "size": 2, "box": [0, 1], "from": links}
     netlist = apnn_hw.Netlist({"layers": {"x": {"kind": "input", "size": 1}, "y": y}})
     assert run(netlist, until="20us").outcome[0] == "timeout"
+
+
+@pytest.mark.parametrize("engine", ["compiled", "simpy"])
+def test_max_steps_stops_a_recall_but_not_the_ideal_network(engine):
+    stopped = loop(0.5, overrides={"max_steps": 3})
+    result = run(stopped, engine=engine)
+    assert result.state["y"] == 1 + 0.5 + 0.25 and result.rms_error == pytest.approx(0.25)
+    assert run(stopped, until="45ns", engine=engine).state["y"] == 1.875
+    later = apnn_hw.simulate(stopped, {0: [[0.0]], "105ns": [[1.0]]}, engine=engine)
+    assert later.state["y"] == 1.75

@@ -24,6 +24,7 @@ from apnn_hw.hardware.structure import Structure
 from apnn_hw.hardware.technology import TechnologyLike
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.building import hardware_of, in_technology, not_rtl, require_gates, unmet_times
+from apnn_hw.progress import Progress, shows_progress
 from apnn_hw.reports import Report
 
 __all__ = ["VerilogExport", "export_verilog", "prepared", "why_timed", "write_verilog"]
@@ -43,6 +44,7 @@ class VerilogExport(Report):
     notes: list[str]
 
 
+@shows_progress
 def export_verilog(
     netlist: Netlist,
     out: str | PathLike[str],
@@ -54,6 +56,7 @@ def export_verilog(
     clock: str | int | None = None,
     technology: TechnologyLike = None,
     raw_format: str | None = None,
+    progress: Progress = None,
 ) -> VerilogExport:
     """Write Verilog that checks itself under `iverilog -g2012 *.v && vvp a.out` in `out`.
 
@@ -104,7 +107,9 @@ def prepared(
         )
     if interface != "stream":
         return simulate(netlist, runs, until=until), hardware
-    if until is None:
+    if until is None and netlist.spec.max_steps:
+        steps = netlist.spec.max_steps
+    elif until is None:
         needed = schedule.steps_by(int(simulate(netlist, runs).settling_time_ps.max()))
         steps = max(structure.wrapping.max_steps, 2 * needed)
     else:

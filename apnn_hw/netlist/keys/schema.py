@@ -1,4 +1,4 @@
-"""The keys of a netlist, version 1. `docs/netlist.md` says what each means."""
+"""The keys of a netlist, version 1. `docs/reference/netlist.md` says what each means."""
 
 from typing import Annotated, Any
 
@@ -82,7 +82,7 @@ class LibrarySpec(Section):
 
 
 class MappingSpec(Section):
-    """How the columns of a user's table become neurons. `docs/your-data.md` has the rules."""
+    """How the columns of a user's table become neurons, as `docs/reference/mapping.md` says."""
 
     names: list[StrictStr] | None = None
     columns: Array = None
@@ -100,7 +100,7 @@ class MappingSpec(Section):
 
 
 class MasksSpec(Section):
-    """The neurons that runs lose. `docs/machines.md` has the families."""
+    """The neurons that runs lose. `docs/reference/machines.md` has the families."""
 
     lost: Array
     noise: Annotated[NonNegative, Field(lt=1e100)] = 0
@@ -116,6 +116,7 @@ class NetlistSpec(Section):
     time_unit: Annotated[str, PlainValidator(parse_time_unit)] | None = None
     technology: Array = None
     stimulus: Array = None
+    max_steps: Count | None = None
     settling_band: Positive | None = None
     tolerance: Annotated[Positive, Field(lt=1)] = 1e-9
     library: LibrarySpec = Field(default_factory=LibrarySpec)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +22,10 @@ from apnn_hw.studies.measures.total_error import Workload
 from apnn_hw.studies.precision.widths import spanning_format
 from apnn_hw.theory.signed_digits import Beam, Menu, Sum, cheapest_at, rate_for, undominated
 
-__all__ = ["DigitSearch", "digit_obstacle"]
+__all__ = ["NOTED", "DigitSearch", "digit_obstacle"]
 
+NOTED = "sums"
+"""The start of each key in a search's `notes`."""
 _MOST_INPUTS, _MOST_WEIGHTS, _MOST_BITS = 1024, 2**19, 16
 _WORK = 2.5e8
 """Of one pass over all neurons, in terms ranked. It is counted, so that every machine agrees."""
@@ -76,6 +80,9 @@ class DigitSearch:
     max_error: float
     technology: Technology
     quick: bool = False
+    notes: dict[str, Any] = field(default_factory=dict)
+    """What each beam search found, as JSON can hold it. Those that are here are not repeated."""
+    _searches: Iterator[int] = field(default_factory=count, init=False)
     _known_um2: dict[tuple[object, ...], float] = field(default_factory=dict, init=False)
 
     def designs(self, error_of: Callable[[Netlist], float]) -> Iterator[Netlist]:
@@ -153,9 +160,9 @@ class DigitSearch:
 
     def _scouted(self) -> tuple[tuple[int, int], float]:
         """The widths of inputs and outputs that do best on a few neurons, and their mean terms."""
-        allowed, count = self.max_error**2, self._wanted.shape[1]
+        allowed, size = self.max_error**2, self._wanted.shape[1]
         # Evenly spread by how much they vary, so that they are as hard as all the neurons are.
-        places = np.unique((np.arange(_SCOUTED_NEURONS) + 0.5) * count // _SCOUTED_NEURONS)
+        places = np.unique((np.arange(_SCOUTED_NEURONS) + 0.5) * size // _SCOUTED_NEURONS)
         neurons = np.argsort(self._wanted.std(axis=0), kind="stable")[places.astype(int)]
 
         @cache
@@ -189,6 +196,16 @@ class DigitSearch:
         return max(int(min(affordable, _WIDTHS[1])) >> 2 * self.quick, _WIDTHS[0])
 
     def _improved(
+        self, problem: _Problem, neurons: Ints, choices: Choices, width: int, turns: int
+    ) -> Choices:
+        if (key := f"{NOTED} {next(self._searches)}") not in self.notes:
+            self.notes[key] = list(self._searched(problem, neurons, choices, width, turns).items())
+        return {
+            neuron: [Sum(price, error, bias, tuple(terms)) for price, error, bias, terms in sums]
+            for neuron, sums in self.notes[key]
+        }
+
+    def _searched(
         self, problem: _Problem, neurons: Ints, choices: Choices, width: int, turns: int
     ) -> Choices:
         """Search with a narrow beam, with a wide one, and then from halves of the best sums."""

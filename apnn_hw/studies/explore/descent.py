@@ -81,11 +81,12 @@ class Descent:
         try:
             netlist = self.builder.build(choice)
             # The rails and the cut terms of a design by digits are no part of its linear analysis.
-            found = self._errors_of(choice) or self.judge.assessment(
-                netlist, screen=not family.by_digits
+            found = self._errors_of(choice) or self.judge.stopped(
+                self.judge.assessment(netlist, screen=not family.by_digits), netlist
             )
             if found.load <= _MOST_LOAD_PRICED:
-                found = priced(found, self.judge.run(netlist), self.judge.goal, machine.stages)
+                result = self.judge.run(netlist, found.figures.get("max_steps"))
+                found = priced(found, result, self.judge.goal, machine.stages)
             return described(family, netlist, machine), found
         except (InputError, RequirementError) as error:
             return family.columns, Assessment(

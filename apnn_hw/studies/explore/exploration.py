@@ -117,7 +117,12 @@ class Exploration(Tabular):
         builder = self.builder
         built = builder.kept.restored(builder.arithmetic(self.choice))
         parts = dict(error_split(built, builder.workload, builder.network.netlist).errors)
-        noise = math.sqrt(max(self.best["total_error"] ** 2 - parts.pop("total") ** 2, 0))
+        clean = parts.pop("total")
+        if self.best.max_steps and not built.spec.max_steps:
+            stopped = builder.workload.run(built.set({"max_steps": self.best.max_steps}))
+            at_rest, clean = clean, max(builder.workload.rms_error(stopped.states), clean)
+            parts["stopping early"] = math.sqrt(clean**2 - at_rest**2)
+        noise = math.sqrt(max(self.best["total_error"] ** 2 - clean**2, 0))
         return {"pruning and fit": parts.pop("pruning"), **parts, "input noise": noise}
 
     def gain(self, before: Row, after: Row) -> float | None:
@@ -133,9 +138,8 @@ class Exploration(Tabular):
 
     def export_options(self, row: Row) -> dict[str, str | int]:
         """The options of `export_verilog` that give the hardware which a row has priced."""
-        options: dict[str, str | int] = {"interface": self.goal.interface}
-        is_pipelined = (row.stages or 0) > (self.goal.interface != "bare")
-        return options | ({"stages": row["stages"]} if is_pipelined else {})
+        pairs = (flag.split() for flag in row["export"].split("--")[1:])
+        return {key: int(value) if value.isdigit() else value for key, value in pairs}
 
     @property
     def broken_promise(self) -> str | None:
@@ -200,11 +204,8 @@ class Exploration(Tabular):
             if stale.resolve() not in (path.resolve() for path in self.source.files):
                 remove(stale)
 
-    def export_flags(self, row: Row) -> str:
-        return " ".join(f"--{key} {value}" for key, value in self.export_options(row).items())
-
     def _priced_as(self, row: Row) -> str:
-        return f"Its costs are those of `export verilog {self.export_flags(row)}`."
+        return f"Its costs are those of `export verilog {row.export}`."
 
 
 def _write_rows(path: Path, header: list[str], rows: list[dict[str, object]]) -> None:

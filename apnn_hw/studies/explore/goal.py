@@ -16,6 +16,8 @@ OBJECTIVES = {"energy": "energy_pj", "area": "area_um2", "latency": "done_ps"}
 
 _ONE_MISTAKE = 1e-3
 """Keeps the share of the allowed mistakes finite where none is allowed."""
+_MARGINS = {"luts": 1.25, "flip_flops": 1.25}
+"""A budget must hold this many times the model's count, since the tools may need more."""
 _UNITS = {
     "area_um2": "µm²",
     "luts": "LUTs",
@@ -55,15 +57,19 @@ class Goal:
             shares.append((wrong + _ONE_MISTAKE) / (1 - self.min_accuracy + _ONE_MISTAKE))
         return float(max(shares))
 
+    def _taken(self, figures: Figures) -> dict[str, float]:
+        return {key: figures[key] * _MARGINS.get(key, 1) for key in self.budgets}
+
     def excess(self, figures: Figures) -> float:
         """The factor by which a resource or a time is over its limit: 1 or less if none is."""
-        over = [(figures[key] + 1e-9) / (most + 1e-9) for key, most in self.budgets.items()]
+        taken = self._taken(figures)
+        over = [(taken[key] + 1e-9) / (most + 1e-9) for key, most in self.budgets.items()]
         over.append(_slowest_ps(figures) / (self.max_latency_ps or math.inf))
         return float(max(*over, (self.min_throughput or 0) / figures["recalls_per_s"]))
 
     def needs_of(self, figures: Figures) -> str:
-        """What a design takes of each thing that is limited."""
-        taken = [f"{math.ceil(figures[key]):,} {_UNITS[key]}" for key in self.budgets]
+        """What a design takes of each thing that is limited, with its margin."""
+        taken = [f"{math.ceil(n):,} {_UNITS[key]}" for key, n in self._taken(figures).items()]
         speed = f", for {figures['recalls_per_s']:,.0f} recalls a second" * bool(
             self.min_throughput
         )

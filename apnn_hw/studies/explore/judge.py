@@ -10,11 +10,14 @@ import numpy as np
 from apnn_hw.authoring.patterns import Mapped
 from apnn_hw.engines import Result, simulate
 from apnn_hw.errors import InputError
+from apnn_hw.hardware.schedule import Schedule
 from apnn_hw.loop.linear import Linearization
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.building import hardware_of
 from apnn_hw.studies.chips.lots import yield_interval
+from apnn_hw.studies.explore.families import has_loop
 from apnn_hw.studies.explore.goal import Figures, Goal
+from apnn_hw.studies.explore.stopping import earliest_stop
 from apnn_hw.studies.measures.costs import costs_of
 from apnn_hw.studies.measures.fresh_masks import FreshMasks
 from apnn_hw.studies.measures.scoring import accuracy
@@ -28,6 +31,8 @@ _BEYOND_ROUNDING = 1.5
 _CLOCK_MARGIN = 1.15
 """On an FPGA a clock is promised only this far beyond the margin that pipelining keeps."""
 _CONFIDENCE = 0.99
+_SPENT_ON_STOPPING = 0.75
+"""Of the squared error that a loop has to spare. The rest is left for the runs that confirm it."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +75,9 @@ class Judge:
     first_chip: int = 0
     """Counted from the netlist's own."""
 
-    def run(self, netlist: Netlist) -> Result:
-        return self.workload.on(netlist).run(netlist)
+    def run(self, netlist: Netlist, max_steps: int | None = None) -> Result:
+        until_ps = Schedule(netlist.circuit).written_ps(max_steps) if max_steps else 0
+        return self.workload.on(netlist).run(netlist, until_ps=until_ps)
 
     def assessment(self, netlist: Netlist, *, screen: bool = True) -> Assessment:
         """With `screen`, a circuit is not simulated if linear analysis shows that it must fail."""
@@ -92,6 +98,28 @@ class Judge:
             return Assessment(reason="on new masks its weights and words break the error limit")
 
         return self._over_chips(netlist) if is_analog else self._simulated(netlist, noise_error)
+
+    def stopped(self, found: Assessment, netlist: Netlist) -> Assessment:
+        """With the fewest `max_steps` that keep a digital loop on one clock within the limits."""
+        circuit, figures, limit = netlist.circuit, dict(found.figures), self.goal.max_error
+        is_digital = not any(layer.pe.is_analog for layer in circuit)
+        can_stop = is_digital and Schedule(circuit).is_one_clock and has_loop(circuit)
+        if not (found.recalls and can_stop) or netlist.spec.max_steps:
+            return found
+        spare = None
+        if limit and self.goal.min_accuracy is None:
+            spare = _SPENT_ON_STOPPING * (limit**2 - figures["total_error_bound"] ** 2)
+        own = self.workload.on(netlist)
+        rest_ps = circuit.quiet_ps * len(circuit.layers) + int(own.forgetting_ps(netlist))
+        stop = earliest_stop(netlist, self.fresh.sample if self.fresh else own, rest_ps, spare)
+        for key, added in (("total_error", stop.added), ("total_error_bound", stop.added_bound)):
+            if key in figures:
+                figures[key] = math.sqrt(figures[key] ** 2 + max(added, 0))
+        # These were measured at rest. They are measured again if the design is confirmed.
+        for key in ("rms_error", "total_error_interval", "failing_share"):
+            figures.pop(key, None)
+        figures |= {"outcome": "stopped", "max_steps": stop.steps}
+        return replace(found, figures=figures, load=self.goal.load(figures))
 
     def _over_chips(self, netlist: Netlist) -> Assessment:
         """A design is as good as the worst of its chips, once those that may fail are left out."""
@@ -123,7 +151,7 @@ class Judge:
         )
         if not errors.stable:
             return Assessment(reason="its loop is unstable", simulated=True)
-        if (clean.outcome == "timeout").any():
+        if (clean.outcome == "timeout").any() and not netlist.spec.max_steps:
             return Assessment(reason="it does not settle", simulated=True)
         # Coarse or saturating inputs remove noise. A design must also pass without that help.
         bound = max(errors.total_error_bound, math.hypot(errors.recall_error, noise_error))
@@ -145,6 +173,8 @@ class Judge:
             shares = (each[key] for each in tested for key in ("accuracy", "noisy_accuracy"))
             figures |= tested[-1] | {"accuracy_interval": None, "search_accuracy": min(shares)}
         figures["outcome"] = "settled" if (clean.outcome == "settled").all() else min(clean.outcome)
+        if netlist.spec.max_steps:
+            figures |= {"outcome": "stopped", "max_steps": netlist.spec.max_steps}
         return Assessment(figures, self.goal.load(figures), simulated=True)
 
     @cached_property
@@ -168,10 +198,9 @@ def priced(assessment: Assessment, result: Result, goal: Goal, stages: int | Non
     """With the costs of these runs. Times are at the clock that is promised, if one is."""
     netlist, margin = result.netlist, _CLOCK_MARGIN if goal.technology.is_fpga else 1
     clock = goal.clock_ps and f"{int(goal.clock_ps / margin)}ps"
+    options: Figures = {"interface": goal.interface, "stages": stages, "clock": clock}
     try:
-        hardware = hardware_of(
-            netlist, interface=goal.interface, stages=stages, clock=clock or None
-        )
+        hardware = hardware_of(netlist, **options, max_steps=assessment.figures.get("max_steps"))
     except InputError as error:
         reason = str(error).removeprefix(f"{netlist.path}: ")
         return replace(
@@ -184,4 +213,5 @@ def priced(assessment: Assessment, result: Result, goal: Goal, stages: int | Non
         figures["done_ps"] *= clock_ps / hardware.clock_ps
         figures["recalls_per_s"] /= clock_ps / hardware.clock_ps
     figures |= {"clock_ps": clock_ps, "stages": hardware.structure.stages}
+    figures["export"] = " ".join(f"--{key} {value}" for key, value in options.items() if value)
     return replace(assessment, figures=figures, excess=goal.excess(figures))

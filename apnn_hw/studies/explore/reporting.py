@@ -44,7 +44,8 @@ def confirm(space: Space, trials: list[Trial]) -> list[tuple[Trial, Netlist]]:
     builder, errors, confirmed = space.builder(trials[0].network), {}, []
     for trial in trials:
         assert trial.choice
-        netlist, machine = space.delivered(builder.build(trial.choice)), trial.choice.machine
+        netlist = space.delivered(builder.build(trial.choice), trial.figures.get("max_steps"))
+        machine = trial.choice.machine
         if (words := trial.choice.words) not in errors:
             errors[words] = _confirmed(space, netlist, trial)
         found = errors[words]
@@ -63,9 +64,12 @@ def _dense(space: Space, family: Family) -> Network:
 
 def in_uniform_words(space: Space, network: Network, bits: int) -> tuple[Trial, Netlist]:
     words = uniform(network.netlist, space.judge(network.family).workload, bits)
-    netlist = space.delivered(space.builder(network).finished(words, Implementation()))
-    load = space.judge(network.family).assessment(netlist, screen=False).load
-    found = _reported(space, space.confirming if space.fresh else space.reporting, netlist, load)
+    judge = space.judge(network.family)
+    netlist = space.builder(network).finished(words, Implementation())
+    found = judge.stopped(judge.assessment(netlist, screen=False), netlist)
+    netlist = space.delivered(netlist, found.figures.get("max_steps"))
+    unseen = space.confirming if space.fresh else space.reporting
+    found = _reported(space, unseen, netlist, found.load)
     if found.figures:
         # A clock is asked of the chosen design. Others are shown at the one that they reach.
         goal = replace(space.goal, clock_ps=None)
@@ -116,6 +120,7 @@ def steps(space: Space, best: Trial, bits: int) -> dict[str, Trial]:
         "signed digits" if family.by_digits else "precision": True,
         "analog PEs": family.analog,
         "shared PEs": design.pes,
+        "accumulated changes": design.accumulate == "changes",
         "lanes": design.lanes,
         "clocking": design.clocking != "one clock",
     }

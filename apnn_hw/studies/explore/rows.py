@@ -49,6 +49,8 @@ class Row(DesignKeys):
     search_accuracy: float | None = if_any(default=None)
     """The lowest on the rows that steered the search, with noise or without."""
     outcome: str | None = if_any(default=None)
+    max_steps: int | None = if_any(default=None)
+    """A loop is stopped after so many steps, and its outcome is then `stopped`."""
     energy_pj: float | None = if_any(default=None)
     area_um2: float | None = if_any(default=None)
     latency_ps: float | None = if_any(default=None)
@@ -56,4 +58,6 @@ class Row(DesignKeys):
     done_ps: float | None = if_any(default=None)
     clock_ps: int | None = if_any(default=None)
     stages: int | None = if_any(default=None)
+    export: str | None = if_any(default=None)
+    """The options of `export verilog` that give the hardware which was priced."""
     reason: str | None

@@ -18,6 +18,7 @@ from apnn_hw.hardware.technology import Technology, TechnologyLike
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.building import in_technology
 from apnn_hw.progress import Progress, shows_progress
+from apnn_hw.studies.digits.search import NOTED
 from apnn_hw.studies.explore.exploration import Exploration
 from apnn_hw.studies.explore.families import Family, devices_of
 from apnn_hw.studies.explore.goal import OBJECTIVES, Goal
@@ -33,8 +34,6 @@ from apnn_hw.workers.pool import Pool
 __all__ = ["explore"]
 
 _CHIPS, _CHIPS_FOR_A_YIELD = 16, 100
-_USABLE_SHARE = 0.8
-"""Of a part's LUTs: a fuller one may not route, and the model's count may be low."""
 _PARTS = {
     f"{family}-{part.name.split()[-1].lower()}".removeprefix("ice40-"): (family, part)
     for family, parts in PARTS.items()
@@ -83,6 +82,7 @@ def explore(
         min_accuracy: The share of a classifier's answers that must be right, from 0 to 1.
         min_yield: The share of so many `chips` of an analog design that must meet the limits.
         part: An FPGA that the design must fit: "hx8k", "ecp5-25f", "ecp5-45f" or "ecp5-85f".
+        max_area_um2, max_luts, max_dsps, max_brams: Budgets. The last three need an FPGA.
         max_latency: A time such as "50ns", for the slowest recall.
         min_throughput: In recalls a second.
         clock: Such as "50MHz". The logic is pipelined to meet it.
@@ -95,9 +95,11 @@ def explore(
             their devices, and are otherwise tried on assumed devices, for comparison only.
         stimuli: What to recall, in place of the library; or a family of clamp masks.
         test: Labelled patterns. Every second one is kept from the search, for the final accuracy.
+        technology: A built-in name, a TOML file or a mapping. By default, the netlist's own.
         quick: Try fewer networks, and do not polish their words.
         synth: Put the chosen design through `synthesize`.
         resume_in: A folder in which trials are noted, so that an interrupted search can go on.
+        workers, scheduler: How many local processes to use, or the address of a Dask scheduler.
     """
     if max_error is None and min_accuracy is None:
         raise InputError("there is no limit to design for; give max_error or min_accuracy")
@@ -151,7 +153,7 @@ def explore(
     inputs = (searched.digest, given_runs, pickle.dumps(rows), goal, space.kept.keys, quick, rtl)
     journal = Journal(Path(resume_in, "trials.csv") if resume_in else None, *inputs)
     space.known.update(journal.earlier())
-    resumed = len(space.known)
+    resumed = sum(not key.startswith(NOTED) for key in space.known)
     with Pool(workers, scheduler) as pool:
         found = Stages(space, pool, journal, analog, progress).run()
     designs = [
@@ -192,8 +194,12 @@ def _budgets(
 ) -> dict[str, float]:
     budgets: dict[str, float] = {}
     if part:
-        cells = math.floor(_USABLE_SHARE * part.luts)
-        budgets = {"luts": cells, "flip_flops": cells, "dsps": part.dsps, "brams": part.brams}
+        budgets = {
+            "luts": part.luts,
+            "flip_flops": part.luts,
+            "dsps": part.dsps,
+            "brams": part.brams,
+        }
     for key, most in given.items():
         if most is None:
             continue

@@ -44,7 +44,7 @@ class Space:
     quick: bool
     rtl: bool
     known: dict[str, Any] = field(default_factory=dict)
-    """The trials of an interrupted search, by `Trial.key`."""
+    """The trials of an interrupted search, by `Trial.key`, and the notes of its digits."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self.__dataclass_fields__}
@@ -165,13 +165,14 @@ class Space:
             if all(getattr(k, key) == getattr(Implementation, key) for key in fixed)
         ]
 
-    def delivered(self, netlist: Netlist) -> Netlist:
+    def delivered(self, netlist: Netlist, max_steps: int | None) -> Netlist:
         """With a stimulus that makes `run` repeat the runs, where they are not its default ones."""
         circuit, specs = netlist.design.circuit, netlist.spec.layers.values()
         if all(
             k.kind == "input" or (isinstance(k.latency, str) and k.latency == "auto") for k in specs
         ):
             netlist = netlist.set({"layers.*.latency": None, "defaults.latency": "auto"})
+        netlist = netlist.set({"max_steps": max_steps}) if max_steps else netlist
         is_default = netlist.masks or (circuit.mask("input").any() and not netlist.has_stimulus)
         if self.stimuli is None and is_default:
             return netlist

@@ -77,16 +77,22 @@ class Stages:
         with closing(self.pool.completed(task, items)) as finished:
             for index, answer in finished:
                 answers[index] = answer
-                self._note(answer.trials if isinstance(answer, Survey) else answer)
+                self._note(answer)
                 done = 100 * stage + 100 * len(answers) // len(items)
                 report(self.progress, done, 100 * max(_STAGES, stage + 1))
         return [answers[index] for index in range(len(items))]
 
     def _note(self, answer: object) -> None:
-        for trial in answer if isinstance(answer, list) else ():
-            if isinstance(trial, Trial) and trial.choice and trial.key not in self.space.known:
-                self.space.known[trial.key] = trial.record
-                self.journal.add(trial.key, trial.record)
+        records, trials = (
+            (answer.notes, answer.trials) if isinstance(answer, Survey) else ({}, answer)
+        )
+        if isinstance(trials, list):
+            records = records | {
+                t.key: t.record for t in trials if isinstance(t, Trial) and t.choice
+            }
+        for key in (key for key in records if key not in self.space.known):
+            self.space.known[key] = records[key]
+            self.journal.add(key, records[key])
 
     def _try(self, function: Callable[[Space, T], list[Trial]], items: Sequence[T]) -> None:
         self.trials += chain.from_iterable(self._map(function, items))

@@ -37,6 +37,8 @@ class Survey:
     trials: list[Trial]
     networks: list[Network] = field(default_factory=list)
     sample: Trial | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+    """What a search for digits would need, beside the trials, not to be done again."""
 
 
 def survey(space: Space, family: Family, ceiling_pj: float = math.inf) -> Survey:
@@ -87,8 +89,9 @@ def _least_energy_pj(family: Family, network: Netlist, workload: Workload) -> fl
 def _by_digits(space: Space, family: Family, network: Netlist, judge: Judge) -> Survey:
     """Its designs come with their words, so there is nothing left to narrow."""
     assert space.goal.max_error
+    notes = dict(space.known)
     search = DigitSearch(
-        network, judge.workload, space.goal.max_error, space.goal.technology, space.quick
+        network, judge.workload, space.goal.max_error, space.goal.technology, space.quick, notes
     )
 
     def error_of(netlist: Netlist) -> float:
@@ -96,11 +99,13 @@ def _by_digits(space: Space, family: Family, network: Netlist, judge: Judge) -> 
         return float(figures.get("total_error_bound", math.inf))
 
     networks = (Network(family, each, place) for place, each in enumerate(search.designs(error_of)))
-    return Survey([space.descent(each).trial(Choice.of(0)) for each in networks])
+    trials = [space.descent(each).trial(Choice.of(0)) for each in networks]
+    return Survey(trials, notes={key: notes[key] for key in notes if key not in space.known})
 
 
 def _pruned(space: Space, family: Family, network: Netlist, judge: Judge) -> list[Netlist]:
-    pruner = Pruner(network, judge.workload, fold=family.architecture == "folded")
+    losable = space.fresh.losable if space.fresh else None
+    pruner = Pruner(network, judge.workload, fold=family.architecture == "folded", losable=losable)
 
     def recalls(size: int) -> bool:
         return judge.assessment(uniform(pruner.at(size), judge.workload, space.wide_bits)).recalls

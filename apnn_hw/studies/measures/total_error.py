@@ -165,7 +165,8 @@ class Workload:
         return np.concatenate([noise, -noise])
 
     @cached_property
-    def _noisy_clamps(self) -> Floats:
+    def noisy_clamps(self) -> Floats:
+        """A row for each repeat of each run."""
         return (self.clamps + self.input_noise * self.noise(0)).reshape(-1, len(self.floating))
 
     def run(self, netlist: Netlist, clamps: Floats | None = None, until_ps: int = 0) -> Result:
@@ -219,7 +220,8 @@ class Workload:
             settled_ps = clean.end_ps.max(initial=0, where=clean.outcome == "settled")
             arrival_ps = clean.circuit.quiet_ps * len(clean.circuit.layers)
             until_ps = min(int(max(settled_ps, arrival_ps + forgetting_ps)), limits.TIME_PS.most)
-            squares = self.squared_errors(self.run(netlist, self._noisy_clamps, until_ps).states)
+            noisy = self.run(netlist, self.noisy_clamps, 0 if netlist.spec.max_steps else until_ps)
+            squares = self.squared_errors(noisy.states)
             # The repeats come in pairs of opposite sign.
             variance = squares.var(axis=0).mean() * len(squares) / (len(squares) - 2)
             gain = math.sqrt(max(squares.mean() - recall**2, 0)) / self.input_noise

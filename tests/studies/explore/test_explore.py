@@ -139,19 +139,20 @@ def test_a_programmable_design_fits_its_part_and_clock_and_can_still_learn():
     found = apnn_hw.explore(layered(), 0.05, max_luts=900, **options, **QUICK)
     best, exported = found.best, found.export_options(found.best)
     costs = apnn_hw.costs(apnn_hw.simulate(found.netlist), **exported)
-    assert costs["luts"] == best["luts"] <= 900 and costs["critical_path_ps"] < 25_000 / 1.3
+    assert costs["luts"] == best["luts"] <= 900 / 1.25 and costs["critical_path_ps"] < 25_000 / 1.3
     assert costs["recalls_per_s"] > best["recalls_per_s"] >= 1e5 and best.clock_ps == 25_000
     assert exported["interface"] == "stream" and found.netlist.spec.layers["y"].programmable
     assert apnn_hw.learn(found.netlist, PATTERNS[:1] * PATTERNS[1:2]).added == [0]
 
 
-def test_an_interrupted_search_resumes_to_the_same_answer(small, tmp_path):
+def test_an_interrupted_search_resumes_to_the_same_answer(small, tmp_path, monkeypatch):
     def interrupt(done, total):
         if done > total / 3:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         apnn_hw.explore(layered(), 0.03, resume_in=tmp_path, progress=interrupt, **QUICK)
+    monkeypatch.delattr("apnn_hw.theory.signed_digits.Beam.search")
     found = apnn_hw.explore(layered(), 0.03, resume_in=tmp_path, **QUICK)
     assert 0 < found.resumed < len(found.trials) == len(small.trials)
     assert found.front == small.front and not list(tmp_path.iterdir())
@@ -185,7 +186,7 @@ def test_analog_pes_are_chosen_only_where_allowed():
     assert described.netlist.spec.layers["y"].analog.mismatch == 0.02
 
 
-def test_a_homogeneous_network_keeps_its_loop_and_its_clamps():
+def test_a_homogeneous_network_keeps_its_loop_and_its_clamps(tmp_path):
     layers = {"y.1": {"kind": "floating", "size": 12, "from": {"y.1": TRAINED}}}
     netlist = Netlist({"library": {"patterns": PATTERNS}, "layers": layers})
     masks = [clamped(PATTERNS, 8)[0], clamped(PATTERNS, 8)[0, ::-1]]
@@ -198,6 +199,11 @@ def test_a_homogeneous_network_keeps_its_loop_and_its_clamps():
     }
     run = apnn_hw.summarize(apnn_hw.simulate(found.netlist))
     assert run["energy_pj"] == pytest.approx(found.best["energy_pj"])
+    # A loop that never rests would run on for 1,023 steps, and not for those that were priced.
+    apnn_hw.export_verilog(found.netlist, tmp_path, interface="stream")
+    assert f"MAX_STEPS = {found.best.max_steps} " in (tmp_path / "apnn.v").read_text("utf-8")
+    hasty = found.netlist.set({"max_steps": max(found.best.max_steps // 2, 1)})
+    assert found.best.total_error < 0.03 < apnn_hw.total_error(hasty, 0.01).total_error
     for mask in np.isnan(masks):
         stimuli = np.where(mask, np.nan, PATTERNS)
         assert error_on_new_noise(found.netlist, stimuli, PATTERNS, 0.01, 100) < 0.045
