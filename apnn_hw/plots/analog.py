@@ -122,8 +122,8 @@ def draw_yield(request: Request) -> Figure:
     axes.set_xticks(_FACTORS, [f"{f:g}" if f >= 1 else f"1/{1 / f:g}" for f in _FACTORS])
     axes.minorticks_off()
     axes.set(
-        xlabel="size of the effect, as a multiple of its value in the legend or the netlist",
-        ylabel=f"chips with an rms error within {request.max_error:g}",
+        xlabel="effect, as a multiple of its stated value",
+        ylabel=f"yield at an rms error of {request.max_error:g}",
         title=f"Yield of {name} ({_CHIPS} chips a point, 95% intervals)",
     )
     figure.legend(loc="outside right center", title="each effect alone")

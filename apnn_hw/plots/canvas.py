@@ -1,11 +1,13 @@
 """What a drawing is given to draw on: a figure of its own, or a place in the user's figure."""
 
 import io
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
 from apnn_hw.errors import InputError
@@ -16,6 +18,7 @@ COLUMN_IN = 4.5
 """A figure that is asked to be narrower than this is laid out for one column of a paper."""
 _MOST_STACKED = 3
 _STACKED_SHAPE = 0.7
+_BELOW_AXES = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4, "ncols": 2}
 
 
 class Canvas(Figure):
@@ -45,7 +48,8 @@ class Canvas(Figure):
 
     def subplot_mosaic(self, mosaic: Any, **options: Any) -> Any:
         if self.is_column:
-            names, heights = np.unique(mosaic, return_counts=True)
+            counts = Counter(np.transpose(mosaic).ravel().tolist())
+            names, heights = np.array(list(counts)), np.array(list(counts.values()))
             self.set_figheight(self.get_figwidth() * heights.sum() / 3.5)
             mosaic, options = names[:, None].tolist(), {"height_ratios": heights**1.5}
         return super().subplot_mosaic(mosaic, **options)
@@ -119,8 +123,12 @@ class Inset:
             found = [zip(*axes.get_legend_handles_labels(), strict=True) for axes in self.axes]
             handles = {label: handle for pairs in found for handle, label in pairs}
             entries = (list(handles.values()), list(handles))
-        inside = {"loc": "best", "ncols": 1, "fontsize": "small"}
-        return self.axes[-1].legend(*entries, **options | inside)
+        last = self.axes[-1]
+        place: dict[str, Any] = {"loc": "best", "ncols": 1}
+        # A map or a chart of bars has no empty corner, so its legend goes below its label.
+        if not last.lines or any(isinstance(each, QuadMesh) for each in last.collections):
+            place = _BELOW_AXES
+        return last.legend(*entries, **options | place | {"fontsize": "small"})
 
     def suptitle(self, title: str, **options: Any) -> None:
         if not any(self.axes[0].get_title(side) for side in ("left", "center")):

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from apnn_hw.arrays import Bools, Floats
 from apnn_hw.engines import Result, simulate
 from apnn_hw.plots.request import Request
-from apnn_hw.plots.style import COLOURS, GREY, as_text, ink, new_figure, styled, time_axis
+from apnn_hw.plots.style import COLOURS, ON_FILL, as_text, ink, new_figure, styled, time_axis
 from apnn_hw.plots.timing import drawable
 from apnn_hw.studies.timing.clockings import (
     compare_clockings,
@@ -46,7 +46,7 @@ def draw_clockings(request: Request) -> Figure:
     axes = figure.subplots()
     errors_in_time(axes, _compared(request))
     axes.set_title(as_text(request.netlist.name), loc="left")
-    figure.legend(loc="outside lower center", ncols=5)
+    figure.legend(loc="outside lower center", ncols=3)
     return figure
 
 
@@ -56,7 +56,7 @@ def draw_settling(request: Request) -> Figure:
     axes = figure.subplots()
     settling_shares(axes, _compared(request))
     axes.set_title(f"{as_text(request.netlist.name)}: {len(request.result):,} runs", loc="left")
-    figure.legend(loc="outside lower center", ncols=5)
+    figure.legend(loc="outside lower center", ncols=3)
     return figure
 
 
@@ -121,18 +121,17 @@ def draw_stability(request: Request) -> Figure:
     bar.set_ticks([mark - 1 for mark in marks], labels=[f"{mark:g}" for mark in marks])
     bar.minorticks_off()
     for theta in {netlist.circuit[name].relaxation for name in relaxable_layers(netlist)}:
-        axes.axhline(theta, color=ink(), linestyle=":", linewidth=1)
+        axes.axhline(theta, color=ON_FILL, linestyle=":", linewidth=1)
     axes.set_xticks(range(len(delays)), map(str, delays))
     axes.set(xlabel="delay between neurons (periods)", ylabel="relaxation θ", ylim=(0, top))
-    axes.set_title(as_text(netlist.name), loc="left")
     key = "blue converges" + ", grey is unknown" * bool(np.isnan(growths).any())
-    axes.set_title(f"{key}; dotted: θ as written", loc="right", fontsize="small", color=GREY)
+    axes.set_title(f"{as_text(netlist.name)}: {key}; θ as written is dotted", loc="left")
     return figure
 
 
 def _outline(axes: Axes, x: Floats, y: Floats, inside: Bools) -> None:
     """Draw the edges between the cells that are inside and those that are not."""
     rows, columns = np.nonzero(inside[1:] != inside[:-1])
-    axes.hlines(y[rows + 1], x[columns], x[columns + 1], ink(), capstyle="projecting")
+    axes.hlines(y[rows + 1], x[columns], x[columns + 1], ON_FILL, capstyle="projecting")
     rows, columns = np.nonzero(inside[:, 1:] != inside[:, :-1])
-    axes.vlines(x[columns + 1], y[rows], y[rows + 1], ink(), capstyle="projecting")
+    axes.vlines(x[columns + 1], y[rows], y[rows + 1], ON_FILL, capstyle="projecting")

@@ -45,7 +45,9 @@ def draw_convergence(request: Request) -> Figure:
     if step and spectra.is_stable(radius):
         band = step * spectra.dead_band_lsb(radius)
         axes.axhline(band, color=GREY, linestyle=":", label="predicted dead band")
-    axes.set_ylim(axes.get_ylim())
+    # A run that starts on its answer has only round-off, which would squash all the others.
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low, errors.max(axis=0).min() / 100), min(high, 3 * axes.dataLim.ymax))
     axes.plot(cycles, predicted, "--", color=COLOURS[1], label=f"predicted rate, ρ = {radius:.4f}")
     axes.set(
         title=as_text(netlist.name),

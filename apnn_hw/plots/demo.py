@@ -8,14 +8,18 @@ from apnn_hw.netlist import Overrides, load
 from apnn_hw.plots.images import images
 from apnn_hw.plots.style import figure_format, new_figure, save_figure, styled
 from apnn_hw.plots.timing import waveform
+from apnn_hw.progress import Progress, shows_progress
 
 __all__ = ["demo"]
 
 _NETLIST = Path(__file__).parents[1] / "data/demo.toml"
 
 
+@shows_progress
 @styled
-def demo(out: str | PathLike[str] = "demo.png", overrides: Overrides = ()) -> Result:
+def demo(
+    out: str | PathLike[str] = "demo.png", overrides: Overrides = (), *, progress: Progress = None
+) -> Result:
     """Simulate the packaged workload, and draw its images beside its timing."""
     figure_format(Path(out))
     result = simulate(load(_NETLIST, overrides))

@@ -9,16 +9,19 @@ from apnn_hw.engines import Result
 from apnn_hw.errors import InputError
 from apnn_hw.netlist.mapping import column_map
 from apnn_hw.plots.request import Request
-from apnn_hw.plots.style import as_text, new_figure, styled
+from apnn_hw.plots.style import as_text, asked_width_in, new_figure, styled
 from apnn_hw.studies.measures.scoring import predicted_classes
 
 __all__ = ["draw_images", "images"]
 
 _OPEN_COLOUR = "#bcdcf0"
+_NARROWEST_IN = 0.6
+"""A picture needs this width for the figure that is written below it."""
 
 
 def draw_images(request: Request) -> FigureBase:
-    return images(request.result, first_row=request.row)
+    fitting = int((asked_width_in() or 40) / _NARROWEST_IN) - 1
+    return images(request.result, first_row=request.row, count=min(max(fitting, 1), 8))
 
 
 @styled

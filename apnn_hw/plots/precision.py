@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from apnn_hw.plots.request import Request
-from apnn_hw.plots.style import GREY, as_text, ink, new_figure, paper, styled
+from apnn_hw.plots.style import GREY, ON_FILL, as_text, new_figure, paper, styled
 from apnn_hw.studies.measures.total_error import Errors, Workload
 from apnn_hw.studies.precision.pass_map import FEWEST_BITS, Designs, PassMap, Requirement, pass_map
 from apnn_hw.studies.precision.search import state_curves, weight_curves
@@ -79,7 +79,7 @@ def draw_pass_map(request: Request) -> Figure:
 
 @styled
 def pass_map_figure(found: PassMap, name: str) -> Figure:
-    figure = new_figure(6, 4)
+    figure = new_figure(6.6, 4)
     axes, bits = figure.subplots(), np.array(found.bits)
     edges, colours = np.r_[bits, bits[-1] + 1] - 0.5, ListedColormap(list(_CELLS.values()))
     cells = found.passes.astype(int) + found.safe
@@ -89,7 +89,7 @@ def pass_map_figure(found: PassMap, name: str) -> Figure:
     handles += axes.plot(bits[states], bits[weights], "x", c=GREY, ms=4, label="unstable")
     if found.best:
         label = "smallest safe: {} × {}".format(*found.best)
-        handles += axes.plot(*found.best[::-1], "*", c=ink(), ms=9, label=label)
+        handles += axes.plot(*found.best[::-1], "*", c=ON_FILL, mec="white", ms=11, label=label)
     axes.set(xlabel="state bits", ylabel="weight bits", xticks=bits[::2], yticks=bits[::2])
     axes.set(aspect="equal", title=f"{as_text(name)}: widths that meet {found.requirement}")
     figure.legend(handles=handles, loc="outside right center")

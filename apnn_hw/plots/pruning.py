@@ -28,9 +28,9 @@ def draw_pruning(request: Request) -> Figure:
     # Under two decades the minor ticks get labels, and as powers of ten those run together.
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter(LogFormatter())
-    axes.set_ylabel(f"total rms error, at input noise {request.input_noise:g}")
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    figure.suptitle(as_text(netlist.name))
+    axes.set_ylabel(f"total error at noise {request.input_noise:g}")
+    figure.legend(loc="outside right center")
+    axes.set_title(as_text(netlist.name), loc="left")
     return figure
 
 

@@ -11,7 +11,7 @@ from matplotlib.patches import Circle, FancyArrowPatch, FancyBboxPatch, Patch
 
 from apnn_hw.circuit import Block, Circuit, Layer
 from apnn_hw.plots.request import Request
-from apnn_hw.plots.style import COLOURS, GREY, as_text, new_figure, styled
+from apnn_hw.plots.style import COLOURS, GREY, ON_FILL, as_text, ink, new_figure, styled
 
 __all__ = ["draw_schematic"]
 
@@ -22,8 +22,6 @@ _RADIUS = 0.3
 _BLOCK_WIDTH, _BLOCK_HEIGHT = 1.2, 1.6
 _INCHES = 0.62
 _FILLS = {"input": "#cfe5f3", "hidden": "#ccece3", "floating": "#f9dfc9"}
-_INK = "#222222"
-_ON_PAPER = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
 
 Point = tuple[float, float]
 
@@ -68,8 +66,8 @@ def draw_schematic(request: Request) -> Figure:
         for block in filter(len, layer.blocks):
             _draw_links(axes, circuit, layer, block, nodes)
     handles = [
-        Line2D([], [], color=_INK, linewidth=1, label="weighted link"),
-        Line2D([], [], color=_INK, linewidth=1, linestyle="--", label="unity link"),
+        Line2D([], [], color=ink(), linewidth=1, label="weighted link"),
+        Line2D([], [], color=ink(), linewidth=1, linestyle="--", label="unity link"),
         Line2D([], [], color=COLOURS[0], marker="o", markersize=3, label="clamp switch"),
     ]
     figure.legend(handles=handles, loc="outside lower center", ncols=3, fontsize=8)
@@ -83,14 +81,14 @@ def draw_schematic(request: Request) -> Figure:
 
 def _draw_layer(axes: Axes, layer: Layer, middle: Point) -> list[_Node]:
     x, y = middle
-    look: dict[str, Any] = {"facecolor": _FILLS[layer.kind], "edgecolor": _INK, "zorder": 3}
+    look: dict[str, Any] = {"facecolor": _FILLS[layer.kind], "edgecolor": ink(), "zorder": 3}
     functions = [layer.computation(neuron).replace("identity", "") for neuron in range(layer.size)]
     nodes = []
     if _is_small(layer):
         for index, function in enumerate(functions):
             centre = (x, y + (layer.size - 1) / 2 - index)
             nodes.append(_Node(centre, _RADIUS, Circle(centre, _RADIUS, **look)))
-            _write(axes, centre, str(index))
+            _write(axes, centre, str(index), color=ON_FILL)
             _write(axes, (x, centre[1] + _RADIUS + 0.15), function, size=7)
     else:
         corner = (x - _BLOCK_WIDTH / 2, y - _BLOCK_HEIGHT / 2)
@@ -99,7 +97,7 @@ def _draw_layer(axes: Axes, layer: Layer, middle: Point) -> list[_Node]:
         )
         nodes.append(_Node(middle, _BLOCK_WIDTH / 2, box))
         function = functions[0] if len(set(functions)) == 1 else "mixed"
-        _write(axes, middle, f"{layer.size:,}\n{function or 'neurons'}")
+        _write(axes, middle, f"{layer.size:,}\n{function or 'neurons'}", color=ON_FILL)
     for node in nodes:
         axes.add_patch(node.patch)
         if layer.kind != "hidden":
@@ -126,6 +124,12 @@ def _machine(layer: Layer) -> list[str]:
 
 def _write(axes: Axes, place: Point, text: str, size: int = 8, **style: Any) -> None:
     axes.text(*place, text, ha="center", va="center", fontsize=size, zorder=4, **style)
+
+
+def _label_link(axes: Axes, place: Point, text: str, colour: Any) -> None:
+    # With its axes switched off, a schematic stands on the figure's own colour.
+    behind = {"facecolor": axes.figure.get_facecolor(), "edgecolor": "none", "pad": 0.8}
+    _write(axes, place, text, 7, bbox=behind, color=colour)
 
 
 def _draw_switch(axes: Axes, node: _Node, *, closed: bool) -> None:
@@ -160,7 +164,7 @@ def _draw_links(
         label = f"{len(block):,} links\n{formats if isinstance(formats, str) else 'by neuron'}"
         pairs = [(start, end) for start in starts for end in ends]
         middles = [_arrow(axes, *pair, bend, style, 1.8 / len(pairs) ** 0.5) for pair in pairs]
-        _write(axes, tuple(np.mean(middles, axis=0)), label, 7, bbox=_ON_PAPER, color=_INK)
+        _label_link(axes, tuple(np.mean(middles, axis=0)), label, ink())
         return
     weighted = sum(len(b) for k in circuit for b in k.blocks if not b.unity)
     for receiver, sender, weight in zip(block.receivers, block.sources, block.weights, strict=True):
@@ -170,12 +174,12 @@ def _draw_links(
             bend = np.sign(sender - receiver) * bow
         middle = _arrow(axes, starts[sender], ends[receiver], bend, style, 0.7)
         if not block.unity and weighted <= _MOST_WEIGHTS_SHOWN:
-            _write(axes, middle, f"{weight:.3g}".replace("-", "−"), 7, bbox=_ON_PAPER, color=GREY)
+            _label_link(axes, middle, f"{weight:.3g}".replace("-", "−"), GREY)
 
 
 def _arrow(axes: Axes, start: _Node, end: _Node, bend: float, style: str, width: float) -> Point:
     """Gives the place for its label."""
-    look: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 6 + 4 * width, "color": _INK}
+    look: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 6 + 4 * width, "color": ink()}
     look |= {"linestyle": style, "linewidth": width, "shrinkA": 0, "shrinkB": 0}
     first, last = np.array(start.centre), np.array(end.centre)
     if start is end:

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import matplotlib as mpl
 from cycler import cycler
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from apnn_hw.errors import InputError, require_number
 from apnn_hw.files import replacing
@@ -21,7 +22,9 @@ from apnn_hw.plots.canvas import COLUMN_IN, Canvas, Inset
 __all__ = [
     "COLOURS",
     "GREY",
+    "ON_FILL",
     "as_text",
+    "asked_width_in",
     "drawn_on",
     "figure_format",
     "ink",
@@ -35,6 +38,8 @@ __all__ = [
 _PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 GREY = "#777777"
+ON_FILL = "#222222"
+"""For marks on the package's own pale fills, which stay pale in a dark style."""
 
 _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=_PALETTE),
@@ -115,17 +120,25 @@ def drawn_on(ax: Any, width_in: float | None, draw: Callable[..., Any], *subject
         figure: Figure = draw(*subject).figure
     if getattr(figure, "is_column", False):
         for axes in figure.axes:
-            axes.title.set_wrap(True)
+            titles = {axes.get_title("left"), axes.get_title(), axes.get_xlabel()}
+            for text in axes.findobj(Text):
+                text.set_wrap(text.get_text() in titles)
     return figure
+
+
+def asked_width_in() -> float | None:
+    """The width that the user wants a figure to have, by `width_in` or in their style."""
+    asked_in = _PLACE.get()[1]
+    if asked_in is None and _is_users("figure.figsize"):
+        return float(mpl.rcParams["figure.figsize"][0])
+    return asked_in
 
 
 def new_figure(width_in: float = 6.5, height_in: float = 4.0) -> Figure:
     """A figure of this size, unless the user has asked for another width or given axes."""
-    inset, asked_in = _PLACE.get()
-    if inset:
+    if inset := _PLACE.get()[0]:
         return cast(Figure, inset)
-    if asked_in is None and _is_users("figure.figsize"):
-        asked_in = mpl.rcParams["figure.figsize"][0]
+    asked_in = asked_width_in()
     is_column = asked_in is not None and asked_in < min(width_in, COLUMN_IN)
     # Text keeps its size, so a narrower figure needs nearly the same height.
     scale = 1 if asked_in is None else max(asked_in / width_in, _COLUMN_SHAPE)

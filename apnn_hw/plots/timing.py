@@ -26,7 +26,8 @@ _DIAGRAM_CYCLES = 6
 _SAMPLES = 1200
 _RASTER_EVENTS = 20_000
 _RASTER_CYCLES = 24
-_FAINT = "#cccccc"
+_FAINT = "#88888866"
+_CHARACTERS_PER_IN = 15
 
 
 def draw_timing(request: Request) -> Figure:
@@ -148,6 +149,8 @@ def _ending(run: Result) -> str:
         unit_ps, unit = time_axis(run.settling_time_ps[0])
         time = run.settling_time_ps[0] / unit_ps
         outcome = f"Settles to ±{run.settling_band[0, -1]:.2g} in {time:.4g} {unit}"
+    elif run.outcome[0] == "timeout" and run.netlist.spec.max_steps:
+        outcome = f"Stopped after {run.end_ps[0] // run.circuit.cycle_ps:,} steps"
     return outcome + " (underdetermined)" * bool(run.underdetermined[0])
 
 
@@ -170,6 +173,7 @@ def _draw_diagram(axes: Axes, opening: Result, lanes: Ints) -> None:
     for label, colour in zip(axes.get_yticklabels(), COLOURS, strict=False):
         label.set_color(colour)
     axes.set(xlim=(0, end_ps / unit_ps), ylim=(len(lanes) - 0.55, -0.65))
+    axes.locator_params("x", nbins=int(1.4 * axes.bbox.width / axes.figure.dpi) + 1)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda time, _: f"{time:g} {unit}"))
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
@@ -180,14 +184,16 @@ def _draw_diagram(axes: Axes, opening: Result, lanes: Ints) -> None:
 
 
 def _draw_bus(axes: Axes, lane: int, edges: Floats, values: Floats, colour: str) -> None:
-    """A cell for each value, with its number if there is room."""
+    """A cell for each value, with as many of its digits as there is room for."""
+    characters = _CHARACTERS_PER_IN * axes.bbox.width / axes.figure.dpi
     cells, heights = [], lane + 0.27 * np.array([0, -1, -1, 0, 1, 1])
     for start, stop, value in zip(edges[:-1], edges[1:], values, strict=True):
         slope = min(0.007 * edges[-1], (stop - start) / 2)
         corners = [start, start + slope, stop - slope, stop, stop - slope, start + slope]
         cells.append(np.c_[corners, heights])
-        text = f"{value + 0.0:.4g}".replace("-", "−")
-        if stop - start > 0.016 * edges[-1] * (len(text) + 1):
+        texts = (f"{value + 0.0:.{digits}g}".replace("-", "−") for digits in (4, 3, 2))
+        room = characters * (stop - start) / edges[-1]
+        if text := next((text for text in texts if len(text) + 1 < room), ""):
             axes.text((start + stop) / 2, lane, text, ha="center", va="center_baseline", size=7)
     shapes = PolyCollection(cells, facecolors=[(colour, 0.13)], edgecolors=colour, linewidths=0.8)
     axes.add_collection(shapes)

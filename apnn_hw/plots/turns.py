@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from apnn_hw.engines import Result
 from apnn_hw.hardware.memories.machine import MemoryMachine
 from apnn_hw.netlist.building import hardware_of
-from apnn_hw.plots.style import as_text
+from apnn_hw.plots.style import ON_FILL, as_text
 
 __all__ = ["draw_turns", "shown_pes"]
 
@@ -42,7 +42,7 @@ def draw_turns(axes: Axes, run: Result) -> None:
                 for left, neuron in zip(lefts[::every], neurons[::every], strict=True):
                     place = (left + cycles / 2, len(labels))
                     across = "center" if every == 1 else "left"
-                    axes.text(*place, str(neuron), ha=across, va="center", fontsize=7)
+                    axes.text(*place, str(neuron), ha=across, va="center", size=7, color=ON_FILL)
                 labels.append(f"{as_text(layer.name[:12])}, PE {pe}")
         start += longest
     axes.set(xlim=(0, start), ylim=(len(labels) - 0.5, -0.5), xlabel="clock cycles of one step")

@@ -2,12 +2,15 @@
 
 import inspect
 import io
+from itertools import pairwise
 
 import matplotlib as mpl
+import matplotlib.style
 import numpy as np
 import pytest
-from matplotlib.colors import to_rgba
+from matplotlib.colors import to_rgb, to_rgba
 from matplotlib.figure import Figure
+from matplotlib.patches import FancyArrowPatch
 from PIL import Image
 
 import apnn_hw
@@ -17,6 +20,13 @@ from tests.conftest import NETLISTS
 XOR = apnn_hw.load(NETLISTS / "xor.toml")
 RANDOM = apnn_hw.new(XOR.patterns, hidden="tanh:4").netlist.set({"defaults.weight_format": "s8"})
 KINDS = ["schematic", "convergence", "spectrum", "surface", "hyperplanes", "timing", "raster"]
+CROSSED = apnn_hw.load(
+    NETLISTS / "six_neuron.toml",
+    {"domains.a.period": "10ns", "domains.b.period": "13ns", "layers.y.domain": ["a", "a", "b"]}
+    | {"defaults.crossing": "handshake", "layers.y.relaxation": 0.5}
+    | {"buses.main.word_time": "2ns", "layers.y.bus": "main"},
+)
+SUBJECTS = dict.fromkeys(KINDS, RANDOM) | dict.fromkeys(["domains", "chain"], CROSSED)
 
 
 def test_a_figure_gives_a_notebook_its_picture():
@@ -53,9 +63,33 @@ def test_the_users_style_wins_and_is_left_as_it_was():
     assert to_rgba(axes.lines[0].get_color()) == to_rgba("r")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["bus", "ages"])
+def test_a_legend_does_not_cover_a_map(kind):
+    axes = (figure := Figure(layout="constrained")).subplots()
+    apnn_hw.plot(kind, CROSSED, ax=axes)
+    figure.draw_without_rendering()
+    assert axes.get_legend().get_window_extent().y0 >= 0
+    assert axes.get_legend().get_window_extent().y1 < axes.xaxis.label.get_window_extent().y0
+
+
+def test_a_schematic_can_be_read_in_a_dark_style():
+    with mpl.style.context("dark_background"):
+        (axes,) = apnn_hw.plot("schematic", XOR).axes
+    arrows = [patch for patch in axes.patches if isinstance(patch, FancyArrowPatch)]
+    assert {patch.get_edgecolor() for patch in arrows} == {to_rgba("white")}
+    assert all(max(to_rgb(text.get_color())) < 0.3 for text in axes.texts if text.get_text() == "0")
+
+
+def test_in_a_column_the_figures_below_pictures_keep_apart():
+    figure = apnn_hw.plot("images", apnn_hw.load(NETLISTS / "folded.toml"), width_in=3.4)
+    figure.draw_without_rendering()
+    notes = [axes.xaxis.label.get_window_extent() for axes in figure.axes if axes.get_xlabel()]
+    assert len(notes) > 2 and all(left.x1 < right.x0 for left, right in pairwise(notes))
+
+
+@pytest.mark.parametrize("kind", SUBJECTS)
 def test_in_a_column_no_label_is_cut_off_or_tiny(kind):
-    figure = apnn_hw.plot(kind, RANDOM, width_in=3.4)
+    figure = apnn_hw.plot(kind, SUBJECTS[kind], width_in=3.4)
     figure.draw_without_rendering()
     reach = figure.get_tightbbox()
     assert figure.get_figwidth() == 3.4 and reach.x0 > -0.02 and reach.x1 < 3.42
