@@ -65,7 +65,9 @@ def test_a_users_text_stays_text_in_a_table():
 
 
 def test_help_lists_the_options_of_new():
-    assert {each.name for each in fields(Recipe)} < set(inspect.signature(apnn_hw.new).parameters)
+    names = {each.name for each in fields(Recipe)}
+    assert names < set(inspect.signature(apnn_hw.new).parameters)
+    assert [name for name in names if f"{name}: " not in apnn_hw.new.__doc__] == []
 
 
 def peak(result):

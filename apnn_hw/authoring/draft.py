@@ -73,7 +73,29 @@ def new(
 ) -> Draft:
     """Design a network for a table, an array or a folder of pictures, and save it as `out`.
 
-    `options` are those of `apnn-hw new`, as the fields of a `Recipe`. `overrides` apply last.
+    An option that is None is chosen to suit the patterns.
+
+    Args:
+        overrides: Netlist keys, which apply last.
+        clamp: The known columns, such as "0:32", "p*" or "red..blue"; or "50%" at random.
+        label: The column of classes, which become outputs of ±1.
+        ignore: Columns to leave out.
+        scale: "auto", "none", "peak", "range", "standard", or a number to divide by.
+        constant: Whether to add an input of 1. By default there is one with a label.
+        image: A pattern's shape, such as "8x8" or "8x8x3". Pictures are resized to it.
+        hidden: "none", "tanh:N", "sigmoid:N", "sign:N", "product", "and" or "unity:exp,...".
+            A list gives several layers.
+        steepness: The standard deviation of a random hidden neuron's sum.
+        radius: Add hidden neurons until the spectral radius is down to this.
+        ridge: The λ of a least-squares fit, in place of exact recall.
+        architecture: "layered", "folded", "one-step" or "homogeneous".
+        input_links: Whether inputs are also linked straight to the outputs.
+        relaxation: θ, or "optimal".
+        box: Whether to keep the states within the library's range.
+        factored: Whether to build U Uᵀ through a layer of coefficients.
+        lost: What each run loses: 8, "25%", "burst 6" or "rectangle 16x16".
+        hold_out: How many patterns to keep back for testing.
+        seed: Fixes the split, the masks and the hidden neurons.
 
     >>> new([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]], hidden="product").netlist
     <Netlist 'netlist', x: 2, h: 1, y: 1>

@@ -22,6 +22,7 @@ from apnn_hw.export.spice.crossbar import number
 from apnn_hw.export.spice.parts import RAMPS, LayerParts, has_switch, layer_names, time_constant_ps
 from apnn_hw.files import refuse_overwrite, replacing
 from apnn_hw.netlist import Netlist
+from apnn_hw.progress import Progress, shows_progress
 from apnn_hw.reports import Report
 
 __all__ = ["Deck", "export_spice"]
@@ -41,8 +42,14 @@ class Deck(Report):
     notes: list[str]
 
 
+@shows_progress
 def export_spice(
-    netlist: Netlist, out: str | PathLike[str], stimuli: Any = None, until: str | int | None = None
+    netlist: Netlist,
+    out: str | PathLike[str],
+    stimuli: Any = None,
+    until: str | int | None = None,
+    *,
+    progress: Progress = None,
 ) -> Deck:
     """Write `out/circuit.cir`. There, `ngspice -b circuit.cir` writes `run_N.txt` for each run.
 
