@@ -4,7 +4,7 @@ import numpy as np
 
 import apnn_hw
 from experiments.calibration import EFFECTS
-from experiments.common import NETLISTS, parser, print_table
+from experiments.common import NETLISTS, parser, publish
 
 MAX_ERROR = 0.02
 TECHNOLOGY = {"state_volts": 0.2}
@@ -34,11 +34,13 @@ def shortest(netlist, build, widths):
 
 
 def main():
-    quick = parser(__doc__).parse_args().quick
+    options = parser(__doc__).parse_args()
     iterated = apnn_hw.load(NETLISTS / "digits.toml")
     forms = {"folded": iterated.set({"layers.y.from.y": None})}
-    forms |= {} if quick else {"iterated": iterated}
-    print_table(
+    forms |= {} if options.quick else {"iterated": iterated}
+    publish(
+        options,
+        "analog-energy",
         [
             "circuit",
             "state bits",

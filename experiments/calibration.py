@@ -8,7 +8,7 @@ from PIL import Image
 import apnn_hw
 from apnn_hw.plots.analog import yield_curve
 from apnn_hw.plots.style import new_figure, styled
-from experiments.common import NETLISTS, parser, print_table
+from experiments.common import NETLISTS, parser, publish
 
 STUCK_SHARES = [0.0015, 0.015, 0.05, 0.15]
 """Half are stuck on, and half off."""
@@ -49,7 +49,7 @@ def lot_of(netlist, share, chips):
 @styled
 def draw(results, shares, chips):
     figure = new_figure(7.0, 3.0)
-    panels = figure.subplots(1, len(results), sharey=True)
+    panels = figure.subplots(1, len(results), sharey=True, gridspec_kw={"wspace": 0.1})
     for axes, (name, lots) in zip(panels, results.items(), strict=True):
         yield_curve(axes, shares, lots, "calibrated", 0)
         yield_curve(axes, shares, [lot.before_calibration for lot in lots], "as made", 1)
@@ -70,7 +70,9 @@ def main():
     options = parser(__doc__).parse_args()
     chips, shares = (1, STUCK_SHARES[:1]) if options.quick else (25, STUCK_SHARES)
     results = {name: [lot_of(n, share, chips) for share in shares] for name, n in designs().items()}
-    print_table(
+    publish(
+        options,
+        "calibration",
         ["stuck", *(heading for name in results for heading in (name, "calibrated"))],
         [
             (

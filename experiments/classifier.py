@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import apnn_hw
-from experiments.common import NETLISTS, parser, print_table
+from experiments.common import NETLISTS, parser, publish
 
 FLOAT = {"defaults.state_format": "float", "defaults.weight_format": "float"}
 FOLDED = {"layers.y.from.y": None}
@@ -37,7 +37,8 @@ def main():
         short = apnn_hw.load(Path(folder) / "digits.toml", ["defaults.weight_format=s6"])
     apnn_hw.plot("hyperplanes", short, options.out / "hyperplanes.png")
     rows = zip(designs, scores.mean(axis=0), scores.min(axis=0), strict=True)
-    print_table(["design", "mean", "worst"], [(d, f"{m:.1%}", f"{w:.1%}") for d, m, w in rows])
+    cells = [(design, f"{mean:.1%}", f"{worst:.1%}") for design, mean, worst in rows]
+    publish(options, "classifier", ["design", "mean accuracy", "worst"], cells)
 
 
 if __name__ == "__main__":

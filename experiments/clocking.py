@@ -5,7 +5,7 @@ import numpy as np
 import apnn_hw
 from apnn_hw.plots.style import COLOURS, new_figure, styled
 from apnn_hw.studies.timing.clockings import reclocked
-from experiments.common import NETLISTS, parser, print_table
+from experiments.common import NETLISTS, parser, publish
 
 WIRES_PS = (10, 100, 300, 1000)
 """For each step of the floorplan."""
@@ -132,7 +132,8 @@ def main():
         for wire_ps in dict.fromkeys((wires_ps[0], wires_ps[-1]))
         for style, costs in ((style, by_wire[wire_ps]) for style, by_wire in found.items())
     )
-    print_table(["clocking", "wire (ps)", "θ", "settling (ns)", "energy (nJ)", "area (mm²)"], rows)
+    header = ["clocking", "wire (ps)", "θ", "settling (ns)", "energy (nJ)", "area (mm²)"]
+    publish(options, "clockings", header, rows)
 
     designs = [digits, *(apnn_hw.prune(digits, links=n, fold=False).netlist for n in budgets)]
     pruned = [with_and_without_a_bus(design, runs) for design in designs]
@@ -140,7 +141,8 @@ def main():
         [f"{links:,}", senders, f"{error:.4f}", *(f"{time_ps / 1e3:,.0f}" for time_ps in times_ps)]
         for links, senders, error, *times_ps in pruned
     )
-    print_table(["links", "senders", "rms error", "a wire each (ns)", "on a bus (ns)"], rows)
+    header = ["links", "senders", "rms error", "a wire each (ns)", "on a bus (ns)"]
+    publish(options, "bus", header, rows)
     apnn_hw.save_figure(comparison(found, pruned), options.out / "clocking.png")
     if not options.quick:
         six = apnn_hw.load(NETLISTS / "six_neuron.toml")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import ks_2samp
 
 import apnn_hw
-from experiments.common import NETLISTS, parser, print_table
+from experiments.common import NETLISTS, parser, publish
 
 HOUR_S, DAY_S = 3600, 86_400
 
@@ -78,15 +78,15 @@ def unstable_row(chips):
 
 
 def main():
-    quick = parser(__doc__).parse_args().quick
+    options = parser(__doc__).parse_args()
     if find_spec("aihwkit") is None:
         print("AIHWKit cannot be imported, so there is nothing to compare with.")
         return
     import torch
 
     torch.manual_seed(0)
-    rows = [*weight_rows(30 if quick else 300), unstable_row(10 if quick else 1000)]
-    print_table(["figure", "apnn_hw", "AIHWKit", "Kolmogorov–Smirnov distance"], rows)
+    rows = [*weight_rows(30 if options.quick else 300), unstable_row(10 if options.quick else 1000)]
+    publish(options, "presets", ["figure", "apnn_hw", "AIHWKit", "KS distance"], rows)
 
 
 if __name__ == "__main__":

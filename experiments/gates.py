@@ -13,7 +13,7 @@ import numpy as np
 import apnn_hw
 from apnn_hw.studies.synthesis.gates import map_to_cells
 from apnn_hw.studies.synthesis.liberty import read_liberty
-from experiments.common import NETLISTS, ROOT, parser, print_table
+from experiments.common import NETLISTS, ROOT, parser, print_table, publish
 
 FORMATS = {"digits": ("u5f4", "u6f5"), "crops": ("u5f5", "u7f7")}
 NARROW = "s9f6"
@@ -78,14 +78,18 @@ def main():
         designs, cache = {"one neuron": few}, None
     else:
         header = ["accumulator", "area (µm²)", "critical path (ps)", "energy (pJ)"]
-        print_table(header, accumulators(designs["digits"], cache))
+        publish(options, "accumulators", header, accumulators(designs["digits"], cache))
         print()
-    rows = []
+    rows, has_alkaid = [], importlib.util.find_spec("alkaid")
     for name, netlist in designs.items():
         ours = apnn_hw.synthesize(netlist, "osu018", interface="bare", cache=cache)
-        theirs = size(by_alkaid(netlist)) if importlib.util.find_spec("alkaid") else "not installed"
+        theirs = size(by_alkaid(netlist)) if has_alkaid else "not installed"
         rows.append((name, size(ours.found), size(ours.predicted), theirs))
-    print_table(["design", "`bare` export", "its prediction", "alkaid"], rows)
+    header = ["design", "`bare` export", "its prediction", "alkaid"]
+    if has_alkaid:
+        publish(options, "alkaid", header, rows)
+    else:
+        print_table(header, rows)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 import apnn_hw
 from apnn_hw.engines import read_stimuli
 from apnn_hw.netlist.factoring import factored
-from experiments.common import NETLISTS, parser, print_table
+from experiments.common import NETLISTS, parser, publish
 
 FAST = {"momentum": "optimal"}
 MACHINES = {
@@ -140,15 +140,15 @@ def main():
     options = options.parse_args()
     if options.fpga and not options.quick:
         header = ["machine", "steps", "error", "LUTs", "RAMs", "MHz", "cycles", "recalls a second"]
-        print_table(header, map(fpga_row, ON_THE_HX8K))
+        publish(options, "machines-fpga", header, map(fpga_row, ON_THE_HX8K))
         return
     header = ["workload", "plain", "best θ", "optimal (θ, β)", "gain", "growth if stale"]
     cases = [("digits", "y"), ("bursts", "s")][: 1 if options.quick else None]
-    print_table(header, (momentum_row(*case) for case in cases))
+    publish(options, "momentum", header, (momentum_row(*case) for case in cases))
     rows = [(name, label) for name, labels in MACHINES.items() for label in labels]
     rows, runs = (rows[1:3], 8) if options.quick else (rows, 128)
     header = ["workload", "machine", "steps", "mm²", "nJ", "µs"]
-    print_table(header, (machine_row(*row, runs) for row in rows))
+    publish(options, "machines", header, (machine_row(*row, runs) for row in rows))
     shared = workload("erasures", {"pes": 4}, runs=1)
     apnn_hw.plot("timing", shared, options.out / "machines-timing.png")
 

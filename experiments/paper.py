@@ -6,7 +6,7 @@ import apnn_hw
 from apnn_hw.plots.request import Request
 from apnn_hw.plots.style import COLOURS, GREY, new_figure, styled
 from apnn_hw.plots.surfaces import draw_regions
-from experiments.common import NETLISTS, parser, print_table
+from experiments.common import NETLISTS, parser, publish
 from experiments.paper_claims import CLAIMS
 
 
@@ -50,12 +50,13 @@ def draw(folder):
 def main():
     options = parser(__doc__).parse_args()
     draw(options.out)
-    findings = [(claim, *row) for claim, check in CLAIMS.items() for row in check(options.quick)]
-    print_table(
-        ["claim", "measured"],
-        [(claim, found + " (UNEXPECTED)" * (not expected)) for claim, found, expected in findings],
-    )
-    if not all(expected for *_, expected in findings):
+    findings = {claim: list(check(options.quick)) for claim, check in CLAIMS.items()}
+    rows = [
+        (claim, "; ".join(found + " (UNEXPECTED)" * (not expected) for found, expected in own))
+        for claim, own in findings.items()
+    ]
+    publish(options, "paper", ["claim", "measured"], rows)
+    if not all(expected for own in findings.values() for _, expected in own):
         raise SystemExit("Some findings differ from docs/results/paper.md.")
 
 

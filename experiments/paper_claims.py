@@ -56,8 +56,6 @@ def xor_values(quick):
     low, high = sums[answers >= 0.75][[0, -1]]
     found = f"it passes 3/4 for x1 + x2 from {low:.4f} to {high:.4f}"
     yield found, np.allclose([low, high], [0.4675, 1.497], rtol=0, atol=1e-3)
-    edges = iterations(xor)
-    yield f"it is within 1e-6 from edge {edges}", edges == 243
 
 
 def parabola_values(quick):
@@ -125,7 +123,11 @@ def hidden_neurons(quick):
     same = [radius(made([[1, 0, 2], [0, 1, 1]], hidden=kind)) for kind in ("none", "product")]
     yield f"a product that is 0 in every pattern leaves ρ at {same[1]:.4f}", np.isclose(*same)
     edges = [iterations(made(PIXELS[:16], clamp="0:32", hidden=n)) for n in (0, 32, 128)]
-    yield f"digits take {edges} edges with 0, 32 and 128 tanh neurons", edges == sorted(edges)[::-1]
+    counts = "{}, {} and {}".format(*edges)
+    yield (
+        f"digits take {counts} edges with 0, 32 and 128 tanh neurons",
+        edges == sorted(edges)[::-1],
+    )
 
 
 def one_step(quick):
@@ -202,6 +204,15 @@ def box(quick):
     yield f"digits take {free} edges, and {boxed} within [0, 1]", (free, boxed) == (438, 342)
 
 
+def predicted_convergence(quick):
+    for name in ("xor",) if quick else ("xor", "digits", "crops"):
+        netlist = in_float(name)
+        predicted = apnn_hw.analyze(netlist).predicted_iterations
+        edges = iterations(netlist, 2 * predicted)
+        found = f"{name} has ρ = {radius(netlist):.4f} and takes {edges} edges"
+        yield f"{found}, where `analyze` predicts {predicted}", abs(edges - predicted) <= 1
+
+
 CLAIMS = {
     "XOR": xor_values,
     "figure 2": parabola_values,
@@ -213,4 +224,5 @@ CLAIMS = {
     "no input-to-output links": input_links,
     "relaxation": relaxation,
     "a box helps": box,
+    "convergence is exponential": predicted_convergence,
 }

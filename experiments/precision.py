@@ -6,7 +6,7 @@ import apnn_hw
 from apnn_hw.plots.precision import pass_map_figure
 from apnn_hw.studies.measures.total_error import Workload
 from apnn_hw.studies.precision.search import weight_curves
-from experiments.common import NETLISTS, parser, print_table
+from experiments.common import NETLISTS, parser, publish
 
 RECALL_LIMIT = 1.2e-3
 WIDTHS = range(2, 19)
@@ -49,8 +49,10 @@ def dead_band_rows():
 def main():
     options = parser(__doc__).parse_args()
     header = ["workload", "plain bits", "compensated bits", "stored", "noisy", "unseen"]
-    print_table(header, weight_rows(["digits"] if options.quick else ["digits", "crops"]))
-    print_table(["states", "predicted, LSB", "measured, LSB", "rms error"], dead_band_rows())
+    workloads = ["digits"] if options.quick else ["digits", "crops"]
+    publish(options, "weight-bits", header, weight_rows(workloads))
+    header = ["states", "predicted (LSB)", "measured (LSB)", "rms error"]
+    publish(options, "dead-band", header, dead_band_rows())
     if options.quick:
         return
     xor = apnn_hw.load(NETLISTS / "xor.toml")

@@ -3,7 +3,7 @@
 import numpy as np
 
 import apnn_hw
-from experiments.common import NETLISTS, parser, print_table
+from experiments.common import NETLISTS, parser, publish
 
 MAX_ERROR, INPUT_NOISE = 0.02, 0.01
 METHODS = {
@@ -54,12 +54,12 @@ def main():
         (label, *(links_per_neuron(netlist, **keys) for netlist in workloads.values()))
         for label, keys in METHODS.items()
     )
-    print_table(["method", *workloads], rows)
+    publish(options, "pruning-methods", ["method", *workloads], rows)
     if options.quick:
         return
     placed = on_their_pixels(crops)
     rows = ((label, links_per_neuron(placed, **keys)) for label, keys in LIMITS.items())
-    print_table(["limit", "crops"], rows)
+    publish(options, "pruning-limits", ["limit", "links a neuron"], rows)
     apnn_hw.plot("pruning", crops, options.out / "pruning.png")
     local = apnn_hw.prune(placed, MAX_ERROR, INPUT_NOISE, wire_length=5).netlist
     apnn_hw.plot("links", local, options.out / "links.png")

@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from apnn_hw.hardware.technology import BUILT_IN, FOLDER, load_technology
 from apnn_hw.plots.style import new_figure, save_figure, styled
 from apnn_hw.studies.synthesis import calibration
-from experiments.common import ROOT, parser, print_table
+from experiments.common import ROOT, parser, publish
 
 # The seeds of the designs that each technology is fitted to, and of those that it is checked on.
 SEEDS = {
@@ -83,6 +83,14 @@ def compared(name, technology, seeds, cache):
             }
 
 
+def kept_rows(path, measured):
+    """What an earlier run found for the technologies that this one leaves out."""
+    lines = path.read_text().splitlines() if path.exists() else []
+    for row in csv.DictReader(lines):
+        if row["technology"] not in measured:
+            yield row | {key: float(row[key]) for key in ("found", "predicted")}
+
+
 def panels(rows):
     groups = {}
     for row in rows:
@@ -148,9 +156,11 @@ def main():
         if options.fit:
             technology = refit(name, technology, options.cache)
         rows += compared(name, technology, seeds, options.cache)
-    groups = panels(rows)
+    if not options.quick:
+        rows += kept_rows(options.out / "synthesis.csv", names)
+    groups = panels(sorted(rows, key=lambda row: BUILT_IN.index(row["technology"])))
     header = ["technology", "figure", "designs", "median error", "worst"]
-    print_table(header, (summary(*key, own) for key, own in groups.items()))
+    publish(options, "synthesis", header, (summary(*key, own) for key, own in groups.items()))
     save_figure(drawn(groups), options.out / "synthesis.png")
     with (options.out / "synthesis.csv").open("w", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")

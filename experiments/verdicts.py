@@ -6,7 +6,7 @@ import numpy as np
 
 import apnn_hw
 from apnn_hw.studies.timing.clockings import clockings, reclocked
-from experiments.common import NETLISTS, parser, print_table
+from experiments.common import NETLISTS, parser, publish
 
 WORKLOADS = ("digits", "crops", "erasures", "bursts")
 PERIOD_PS = 10_000
@@ -90,13 +90,15 @@ def main():
     workloads = {name: styles_of(name) for name in WORKLOADS[: 1 if options.quick else None]}
     styles = ["self-timed"] if options.quick else workloads["digits"]
     rows = ([style, *(verdict_text(own[style]) for own in workloads.values())] for style in styles)
-    print_table(["clocking", *workloads], rows)
+    publish(options, "verdicts", ["clocking", *workloads], rows)
     counts = edge_counts(range(2 if options.quick else 500))
     verdicts = ("converges", "likely_converges", "unknown", "diverges")
     rows = [
         [each, counts[each, False] + counts[each, True], counts[each, True]] for each in verdicts
     ]
-    print_table(["verdict", "loops", "favourable, but contradicted"], rows)
+    publish(
+        options, "verdicts-at-the-edge", ["verdict", "loops", "favourable, but contradicted"], rows
+    )
 
 
 if __name__ == "__main__":

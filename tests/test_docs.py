@@ -76,21 +76,37 @@ def test_examples_do_what_the_page_says(page, cli, tmp_path):
                 run_command(line, shown, cli, tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=page_id)
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    if not (anchor and target.exists()):
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", target.read_text("utf-8")), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=page_id)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not leads_somewhere(page, link)] == []
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/results/*.md")), ids=page_id)
+def test_an_experiment_writes_each_table_of_results(page):
+    text = page.read_text(encoding="utf-8")
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("experiments/*.py"))
+    names = re.findall(r"^<!-- (\S+) -->\n\|", text, re.MULTILINE)
+    assert len(names) == text.count("\n| --- ")
+    assert [name for name in names if f'"{name}"' not in source] == []
 
 
 def test_the_references_name_every_key_command_and_function():
-    def missing(names, *pages):
-        text = "".join(
-            (ROOT / "docs/reference" / page).read_text(encoding="utf-8") for page in pages
-        )
+    def missing(names, page):
+        text = (ROOT / "docs/reference" / page).read_text(encoding="utf-8")
         return [name for name in names if not re.search(rf"[`.]{re.escape(name)}\b", text)]
 
     commands = typer.main.get_command(app).commands
     assert missing([*LAYER_DEFAULTS, *LINK_DEFAULTS, *NetlistSpec.model_fields], "netlist.md") == []
-    assert missing(AnalogSpec.model_fields, "analog.md", "../guides/analog.md") == []
+    assert missing(AnalogSpec.model_fields, "analog.md") == []
     assert missing([*commands, *KINDS], "commands.md") == []
     assert missing(apnn_hw.__all__, "api.md") == []
