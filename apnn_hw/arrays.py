@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["Bools", "Floats", "Ints", "alike", "extremes", "row_blocks"]
+__all__ = ["Bools", "Floats", "Ints", "alike", "distinct", "evenly", "extremes", "row_blocks"]
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -29,3 +29,17 @@ def alike(rows: NDArray[Any]) -> list[Ints]:
     for index, row in enumerate(rows):
         groups.setdefault(row.tobytes(), []).append(index)
     return [np.array(indices) for indices in groups.values()]
+
+
+def distinct(rows: NDArray[Any]) -> NDArray[Any]:
+    """Each different row once, in order of first appearance."""
+    return rows[[indices[0] for indices in alike(rows)]]
+
+
+def evenly(count: int, most: int) -> Ints:
+    """Up to `most` of the indices below `count`, evenly spread from the first to the last.
+
+    >>> evenly(10, 4).tolist(), evenly(2, 4).tolist()
+    ([0, 3, 6, 9], [0, 1])
+    """
+    return np.linspace(0, count - 1, min(count, most)).astype(np.int64)

@@ -9,6 +9,7 @@ __all__ = [
     "CHIPS",
     "CROSSBAR_WIRES",
     "CYCLES",
+    "DOMAINS_OR_BUSES",
     "FILE_BYTES",
     "LAYERS",
     "LINKS",
@@ -61,3 +62,4 @@ CROSSBAR_WIRES = Limit(
     4096, "wires with resistance in one crossbar", "use smaller layers, or set the wires' ohms to 0"
 )
 TILES = Limit(20_000, "tiles and slices in one layer", "use larger tiles, or fewer slices")
+DOMAINS_OR_BUSES = Limit(10_000, "domains or buses", "let more neurons share each")

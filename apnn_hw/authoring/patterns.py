@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from apnn_hw.arrays import Bools, Floats
-from apnn_hw.engines import read_stimuli
+from apnn_hw.engines.stimuli import final_clamps
 from apnn_hw.errors import InputError
 from apnn_hw.files.grid import ExpectedShape
 from apnn_hw.files.patterns import read_patterns
@@ -65,5 +65,5 @@ def map_patterns(netlist: Netlist, source: Any, *, to_test: bool = True) -> Mapp
 def _own_clamps(netlist: Netlist, rows: int) -> Bools:
     if not netlist.has_stimulus:
         return np.ones((rows, netlist.circuit.size), bool)
-    own = read_stimuli(netlist)
-    return ~np.isnan(own.final_clamps(netlist.circuit.size))[np.arange(rows) % len(own)]
+    own = final_clamps(netlist)
+    return ~np.isnan(own)[np.arange(rows) % len(own)]

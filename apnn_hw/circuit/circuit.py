@@ -148,16 +148,19 @@ class Circuit:
         """All weights as built, with a row for each receiving neuron."""
         from scipy import sparse
 
-        def between(layer: Layer, source: Layer) -> "csr_array":
-            if (block := layer.block(source.name)) is None:
-                return sparse.csr_array((layer.size, source.size))
+        def placed(layer: Layer, block: Block) -> "csr_array":
             # A block is in row order already, so nothing is sorted.
             starts = np.searchsorted(block.receivers, np.arange(layer.size + 1)).astype(np.int32)
-            links = (block.weights, block.sources.astype(np.int32), starts)
-            return sparse.csr_array(links, shape=block.shape)
+            sources = block.sources.astype(np.int32) + self[block.source].start
+            return sparse.csr_array((block.weights, sources, starts), (layer.size, self.size))
 
-        rows = [sparse.hstack([between(k, source) for source in self], format="csr") for k in self]
-        return sparse.csr_array(sparse.vstack(rows, format="csr"))
+        def rows_of(layer: Layer) -> "csr_array":
+            blocks = [placed(layer, block) for block in layer.blocks]
+            return (
+                sum(blocks[1:], blocks[0]) if blocks else sparse.csr_array((layer.size, self.size))
+            )
+
+        return sparse.csr_array(sparse.vstack([*map(rows_of, self)], format="csr"))
 
     @cached_property
     def feed_forward(self) -> Bools:
@@ -218,11 +221,7 @@ class Circuit:
             layer.kind != "floating" or layer.timing.trigger != "clock" for layer in looped
         ):
             return False
-        clocks = {
-            clock
-            for timing in (layer.timing for layer in looped)
-            for clock in zip(timing.period_ps.tolist(), timing.phase_ps.tolist(), strict=True)
-        }
+        clocks = set().union(*(layer.timing.clocks for layer in looped))
         latency_ps = max((int(layer.timing.latency_ps.max()) for layer in looped), default=0)
         return len(clocks) == 1 and latency_ps + self.longest_delay_ps <= min(clocks)[0]
 
@@ -260,6 +259,16 @@ class Circuit:
         return keys
 
     @cached_property
+    def period_ps(self) -> Ints:
+        """That of each neuron's clock."""
+        return np.concatenate([layer.timing.period_ps for layer in self])
+
+    @cached_property
+    def edge_phase_ps(self) -> Ints:
+        """The phase of each neuron's clock, without the time for which raw ports delay its PE."""
+        return np.concatenate([layer.timing.phase_ps - layer.timing.hold_ps for layer in self])
+
+    @cached_property
     def jitter_ps(self) -> Ints:
         """That of each neuron's clock."""
         jitter_ps: Ints = self.per_neuron(lambda layer: layer.timing.jitter_ps)
@@ -274,13 +283,9 @@ class Circuit:
         Outside the named domains, they do so if they have one period and phase, and no jitter.
         """
         is_apart = (self.clock_keys >= FIRST_DOMAIN_KEY) | (self.jitter_ps > 0)
-        period_ps = self.per_neuron(lambda k: k.timing.period_ps)
-        phase_ps = self.per_neuron(lambda k: k.timing.phase_ps - k.timing.hold_ps)
-        traits = np.c_[np.where(is_apart, self.clock_keys, -1), period_ps, phase_ps]
-        is_clocked, numbers = (
-            self.per_neuron(lambda k: k.timing.trigger == "clock"),
-            -np.ones(self.size, np.int64),
-        )
+        traits = np.c_[np.where(is_apart, self.clock_keys, -1), self.period_ps, self.edge_phase_ps]
+        is_clocked = self.per_neuron(lambda layer: layer.timing.trigger == "clock")
+        numbers = np.full(self.size, -1)
         numbers[is_clocked] = np.unique(traits[is_clocked], axis=0, return_inverse=True)[1].ravel()
         return numbers
 

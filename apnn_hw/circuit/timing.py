@@ -44,6 +44,11 @@ class Timing:
         )
 
     @property
+    def clocks(self) -> set[tuple[int, int]]:
+        """Each period and phase that some PE has."""
+        return set(zip(self.period_ps.tolist(), self.phase_ps.tolist(), strict=True))
+
+    @property
     def latency_range_ps(self) -> tuple[int, int]:
         """The shortest and the longest time that any of the PEs can take."""
         return int(self.latency_ps.min()), int(self.latency_ps.max()) + self.latency_jitter_ps

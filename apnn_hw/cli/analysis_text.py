@@ -13,7 +13,7 @@ __all__ = ["analysis_text"]
 _WIDTH = 100
 _LABEL_WIDTH = 17
 
-Rows = Iterator[tuple[str, str]]
+Lines = Iterator[tuple[str, str]]
 
 
 def analysis_text(report: dict[str, Any]) -> str:
@@ -47,7 +47,7 @@ def _radius(radius: float) -> str:
     return f"{radius:.{max(digits, 4)}f}".rstrip("0").removesuffix(".")
 
 
-def _library(report: dict[str, Any]) -> Rows:
+def _library(report: dict[str, Any]) -> Lines:
     if report["patterns"]:
         ranks = f"rank {report['rank']:,}; clamped rank {report['clamped_rank']:,}"
         yield "library", f"{report['patterns']:,} patterns of {ranks}"
@@ -60,7 +60,7 @@ def _library(report: dict[str, Any]) -> Rows:
     yield "links", "; ".join([*counts, *unity, f"fan-in up to {report['largest_fan_in']:,}"])
 
 
-def _loop(report: dict[str, Any]) -> Rows:
+def _loop(report: dict[str, Any]) -> Lines:
     built, ideal, absolute = (
         _radius(report[key])
         for key in ("spectral_radius", "spectral_radius_unquantized", "abs_spectral_radius")
@@ -80,7 +80,7 @@ def _loop(report: dict[str, Any]) -> Rows:
         yield "longest burst", f"{report['longest_burst']:,} lost in a row can be mended anywhere"
 
 
-def _precision(report: dict[str, Any]) -> Rows:
+def _precision(report: dict[str, Any]) -> Lines:
     if report["dead_band"] and math.isfinite(report["dead_band"]):
         band = f"about {number(report['dead_band_lsb'])} LSB ({number(report['dead_band'])})"
         bound = report["dead_band_bound_lsb"]
@@ -90,7 +90,7 @@ def _precision(report: dict[str, Any]) -> Rows:
         yield "accumulators", f"{listed} cannot overflow"
 
 
-def _timing(report: dict[str, Any]) -> Rows:
+def _timing(report: dict[str, Any]) -> Lines:
     yield "timing", f"{report['timing_verdict']}. {report['timing_grounds']}"
     margin_ps = report["delay_margin_ps"]
     margin = "unknown" if margin_ps is None else "any" if math.isinf(margin_ps) else None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias
 import typer
 
 import apnn_hw
-from apnn_hw.cli.common import json_text
+from apnn_hw.cli.common import print_json
 from apnn_hw.progress import showing
 
 __all__ = ["Forwarded", "Json", "Loaded", "Reply", "Sets", "command"]
@@ -65,7 +65,10 @@ def command(
                 _check_outputs(listed, given)
                 given["options"] = {key: given[key] for key in forwarded}
                 reply = function(**{key: given[key] for key in own})
-            print(json_text(reply.data) if given["as_json"] else reply.text)
+            if given["as_json"]:
+                print_json(reply.data)
+            else:
+                print(reply.text)
             if reply.check:
                 reply.check()
 

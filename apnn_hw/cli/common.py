@@ -2,11 +2,11 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-__all__ = ["json_text", "number", "table"]
+__all__ = ["number", "print_json", "table"]
 
 
 def _plain(value: Any) -> Any:
@@ -23,8 +23,19 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def json_text(data: Mapping[str, Any]) -> str:
-    return json.dumps(_plain(data))
+def print_json(data: Mapping[str, Any]) -> None:
+    """Print one object on one line. An iterator in it becomes a list, which is never held whole."""
+    print(end="{")
+    for place, (key, value) in enumerate(data.items()):
+        print(end=f"{', ' * bool(place)}{json.dumps(str(key))}: ")
+        if not isinstance(value, Iterator):
+            print(end=json.dumps(_plain(value)))
+            continue
+        print(end="[")
+        for index, item in enumerate(value):
+            print(end=", " * bool(index) + json.dumps(_plain(item)))
+        print(end="]")
+    print("}")
 
 
 def number(value: Any) -> str:

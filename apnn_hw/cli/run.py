@@ -38,6 +38,7 @@ def run(
     from apnn_hw.files import together
     from apnn_hw.netlist.building import in_technology
     from apnn_hw.studies.measures.scoring import stimuli_or_test
+    from apnn_hw.studies.measures.summary import run_records
 
     # A long wait for an outcome is announced here, but not for each point of a study.
     logging.basicConfig(format="%(message)s")
@@ -54,5 +55,6 @@ def run(
             from apnn_hw.plots.timing import waveform
 
             apnn_hw.save_figure(waveform(result, neurons=neurons), plot)
-    summary = apnn_hw.summarize(result, expected, each_run=as_json)
-    return Reply(summary, "" if as_json else run_text(result, summary))
+    summary = apnn_hw.summarize(result, expected, each_run=False)
+    text = "" if as_json else run_text(result, summary)
+    return Reply(summary | {"runs": run_records(result)}, text)

@@ -8,6 +8,7 @@ from apnn_hw.arithmetic import format_time
 from apnn_hw.circuit import Layer
 from apnn_hw.cli.common import number, table
 from apnn_hw.engines import Result
+from apnn_hw.errors import counted
 from apnn_hw.studies.measures.scoring import predicted_classes
 from apnn_hw.studies.measures.summary import OUTCOMES, Summary
 
@@ -19,9 +20,8 @@ _MOST_VALUES_LISTED = 4
 
 def run_text(result: Result, summary: Summary) -> str:
     circuit, runs = result.circuit, len(result)
-    title = (
-        f"{summary.netlist}: {circuit.size:,} neurons, {circuit.links:,} links, "
-        f"{runs:,} run{'s' * (runs > 1)}"
+    title = f"{summary.netlist}: {circuit.size:,} neurons, {circuit.links:,} links, " + counted(
+        "run", runs
     )
     parts = [title, table(_figures(result, summary)), _formats(result)]
     if runs <= _MOST_RUNS_LISTED:

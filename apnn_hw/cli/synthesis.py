@@ -7,7 +7,7 @@ import typer
 
 import apnn_hw
 from apnn_hw.cli.command import Forwarded, Json, Loaded, Reply, command
-from apnn_hw.cli.common import json_text, table
+from apnn_hw.cli.common import print_json, table
 from apnn_hw.cli.options import (
     Clock,
     Interface,
@@ -73,4 +73,7 @@ def calibrate(
     report = apnn_hw.calibrate(liberty, out, cell_models=cell_models, designs=designs, cache=cache)
     rows = [(key, f"{e['median']:.0%}", f"{e['worst']:.0%}") for key, e in report.errors.items()]
     heading = ("error on other designs", "median", "worst")
-    print(json_text(report) if as_json else f"{table([heading, *rows])}\nwrote {out}")
+    if as_json:
+        print_json(report)
+    else:
+        print(f"{table([heading, *rows])}\nwrote {out}")

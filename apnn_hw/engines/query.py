@@ -133,7 +133,7 @@ class Engine(ABC):
         """The neurons that are not held by their clamp switches throughout every run."""
         for layer in circuit.firing_layers:
             self.firing[layer.span] = True
-        soft = np.array([layer.fires_while_clamped for layer in circuit])[circuit.layer_of]
+        soft = circuit.per_neuron(lambda layer: layer.fires_while_clamped)
         columns = np.flatnonzero((self.firing & ~soft)[stimuli.neurons])
         if len(columns):
             opened = np.isnan(stimuli.values[:, :, columns]).any(axis=(0, 1))

@@ -84,7 +84,6 @@ def steady_states(circuit: Circuit, clamps: Floats) -> Floats:
     calm = circuit.with_layers(
         lambda k: k.as_input() if circuit.feed_forward[k.start] else k.noiseless().unrounded()
     )
-    neurons = np.flatnonzero(calm.visible)
-    stimuli = Stimuli.steady(neurons, fed[:, neurons])
+    stimuli = Stimuli.of_clamps(calm, fed)
     ending = OutcomeDetector(CompiledEngine(calm, stimuli), tolerance=1e-10).run_to_the_end(stimuli)
     return np.where((ending.outcome == Outcome.SETTLED)[:, None], ending.states[:, -1], np.nan)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from apnn_hw import limits
-from apnn_hw.arrays import Bools, Floats, Ints, alike
+from apnn_hw.arrays import Bools, Floats, Ints, alike, evenly
 from apnn_hw.circuit import Circuit
 from apnn_hw.datapath.layout import Site
 from apnn_hw.engines.compiled import CompiledEngine
@@ -31,7 +31,7 @@ _BAND_SIGMAS = 2
 _NOISE_RUNS, _NOISE_SAMPLES = 32, 16
 
 Neurons = str | list[str] | None
-Rows = int | Sequence[int] | Ints | None
+ChosenRuns = int | Sequence[int] | Ints | None
 
 
 @dataclass(frozen=True)
@@ -216,7 +216,7 @@ class Result(Tabular):
         """What analog noise adds to the typical run's registers, in the later half of the time."""
         if (calm := self._without_noise) is None:
             return 0.0
-        rows = np.unique(np.linspace(0, len(self) - 1, _NOISE_RUNS).astype(np.int64))
+        rows = evenly(len(self), _NOISE_RUNS)
         end_ps = int(self.end_ps[rows].max())
         times_ps = np.linspace(end_ps // 2, end_ps, _NOISE_SAMPLES).astype(np.int64)
         noisy, free = self.sample(times_ps, rows), (self.free | ~self.free.any())[rows, None]
@@ -302,7 +302,7 @@ class Result(Tabular):
         """Each layer's formats, as resolved."""
         return {layer.name: layer.formats for layer in self.circuit}
 
-    def sample(self, times_ps: Sequence[int] | Ints, rows: Rows = None) -> Floats:
+    def sample(self, times_ps: Sequence[int] | Ints, rows: ChosenRuns = None) -> Floats:
         """The registers after all that happens at each time, by run, time and neuron."""
         times_ps = np.asarray(times_ps, np.int64)
         if times_ps.ndim != 1 or not len(times_ps) or times_ps.min() < 0:
@@ -315,25 +315,27 @@ class Result(Tabular):
         frames = np.array([np.searchsorted(own, times_ps, "right") - 1 for own in stimuli.times_ps])
         return np.take_along_axis(states, frames[:, :, None], axis=1)
 
-    def _chosen(self, rows: Rows) -> Ints:
+    def _chosen(self, rows: ChosenRuns) -> Ints:
         chosen = np.arange(len(self)) if rows is None else np.unique(rows)
         if not len(chosen) or chosen[0] < 0 or chosen[-1] >= len(self):
             raise InputError(f"there is no such run; use rows from 0 to {len(self) - 1}")
         return chosen
 
-    def _trace_query(self, neurons: Neurons, rows: Rows, firings: bool) -> Query:
+    def _trace_query(self, neurons: Neurons, rows: ChosenRuns, firings: bool) -> Query:
         chosen, traced = self._chosen(rows), self.circuit.select(neurons)
         return Query(
             self.stimuli[chosen], self.end_ps[chosen], -1, traced=traced, trace_firings=firings
         )
 
-    def trace(self, neurons: Neurons = None, rows: Rows = None, *, firings: bool = False) -> Trace:
+    def trace(
+        self, neurons: Neurons = None, rows: ChosenRuns = None, *, firings: bool = False
+    ) -> Trace:
         """Every change of the chosen neurons (`"y"`, `"y[3]"`, `"y[0:4]"`) in the chosen runs."""
         query = self._trace_query(neurons, rows, firings)
         return Trace.of(traced_events(self._engine, query), query.stimuli.numbers)
 
     def stream(
-        self, neurons: Neurons = None, rows: Rows = None, *, firings: bool = False
+        self, neurons: Neurons = None, rows: ChosenRuns = None, *, firings: bool = False
     ) -> Iterator[Trace]:
         """The same trace in pieces, for one that is too long to hold."""
         query = self._trace_query(neurons, rows, firings)

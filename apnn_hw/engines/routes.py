@@ -33,7 +33,7 @@ class Routes:
         self.oscillators = fill(
             np.zeros(circuit.size, OSCILLATOR),
             number=circuit.clock_keys,
-            period_ps=circuit.per_neuron(lambda layer: layer.timing.period_ps),
+            period_ps=circuit.period_ps,
             phase_ps=circuit.per_neuron(lambda layer: layer.timing.phase_ps),
             jitter_ps=circuit.jitter_ps,
             hold_ps=circuit.per_neuron(lambda layer: layer.timing.hold_ps),

@@ -21,7 +21,7 @@ from apnn_hw.files.grid import NO_REMARKS
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.values import LARGEST_VALUE
 
-__all__ = ["Stimuli", "damaged_patterns", "read_stimuli"]
+__all__ = ["Stimuli", "damaged_patterns", "final_clamps", "read_stimuli"]
 
 _TIME_COLUMN = re.compile(r"time(?:[ _]?[(\[]?([munpfµ]?s)[)\]]?)?", re.IGNORECASE)
 
@@ -54,6 +54,12 @@ class Stimuli:
     def steady(cls, neurons: Ints, rows: Floats) -> "Stimuli":
         runs = len(rows)
         return cls(neurons, rows[:, None], np.zeros((runs, 1), np.int64), np.arange(runs))
+
+    @classmethod
+    def of_clamps(cls, circuit: Circuit, clamps: Floats) -> "Stimuli":
+        """Steady runs, from rows with a column for every neuron, hidden ones included."""
+        neurons = np.flatnonzero(circuit.visible)
+        return cls.steady(neurons, clamps[:, neurons])
 
     @cached_property
     def last_ps(self) -> Ints:
@@ -99,6 +105,11 @@ def read_stimuli(netlist: Netlist, given: Any = None, first_run: int = 0) -> Sti
     limits.RUNS.check(len(stimuli))
     limits.VALUES.check(stimuli.times_ps.size * netlist.circuit.size)
     return replace(stimuli, numbers=stimuli.numbers + first_run) if first_run else stimuli
+
+
+def final_clamps(netlist: Netlist, given: Any = None) -> Floats:
+    """Each neuron's stimulus at the end of each run, which is NaN where its switch is open."""
+    return read_stimuli(netlist, given).final_clamps(netlist.circuit.size)
 
 
 def _read(netlist: Netlist, given: Any) -> Stimuli:

@@ -69,7 +69,7 @@ def _expected_failures(circuit: Circuit, totals: Ints) -> float:
     """A flip-flop whose input changes within its aperture is still undecided after a time t with
     the chance exp(−t / τ). A neuron with several kinds of crossing counts at its worst.
     """
-    period_ps = circuit.per_neuron(lambda layer: layer.timing.period_ps)
+    period_ps = circuit.period_ps
     chances = np.zeros(totals.shape)
     for layer, block in circuit.crossing_blocks:
         crossing, (receivers, sources) = block.crossing, circuit.ends(layer, block)

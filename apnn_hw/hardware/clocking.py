@@ -44,9 +44,8 @@ def _oscillators(hardware: Hardware) -> Ints:
     circuit = hardware.circuit
     trigger = circuit.per_neuron(lambda k: "change" if k.pe.node.tau_ps else k.timing.trigger)
     is_own = (circuit.clock_keys != np.arange(circuit.size)) | (trigger == "poisson")
-    period_ps = circuit.per_neuron(lambda k: k.timing.period_ps)
-    names = np.unique(np.where(is_own, -1 - circuit.clock_keys, period_ps), return_inverse=True)[1]
-    return np.where(trigger == "change", -1, names)
+    names = np.where(is_own, -1 - circuit.clock_keys, circuit.period_ps)
+    return np.where(trigger == "change", -1, np.unique(names, return_inverse=True)[1])
 
 
 class ClockingCosts:
@@ -60,7 +59,7 @@ class ClockingCosts:
             lambda k: k.state_format.bits if k.state_format.is_fixed else float_bits
         )
         self._flips = np.where(circuit.steps > 0, recall.toggles, recall.changes * self._bits / 2)
-        self._period_ps = np.maximum(circuit.per_neuron(lambda k: k.timing.period_ps), 1)
+        self._period_ps = np.maximum(circuit.period_ps, 1)
         self.bill: Bill = new_bill()
         self._transitions: Bill = new_bill()
         self._wires_and_clocks_pj = dict.fromkeys((*CLOCKING_PARTS, "wire"), 0.0)
@@ -120,7 +119,7 @@ class ClockingCosts:
         rings = timed[np.unique(self._oscillators[timed], return_index=True)[1][1:]]
         edges = self._span_ps / self._period_ps
         self._add_delay_lines("clock_tree", self._period_ps[rings] / 2, 2 * edges[rings])
-        phase_ps = circuit.per_neuron(lambda k: k.timing.phase_ps - k.timing.hold_ps)
+        phase_ps = circuit.edge_phase_ps
         clocks = np.unique(np.c_[self._oscillators, phase_ps][timed], axis=0, return_index=True)[1]
         phases = timed[clocks][1:][np.diff(self._oscillators[timed[clocks]]) == 0]
         self._add_flip_flops("clock_tree", np.ones(len(phases)), edges[phases], 2 * edges[phases])

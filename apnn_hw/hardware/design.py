@@ -177,7 +177,7 @@ class Hardware:
     def firing_pj(self, layer: Layer) -> float:
         """The logic's energy in one firing of a layer, if a quarter of its sources' bits flip."""
         once = np.ones(self.circuit.size)
-        bits = np.array([each.state_format.bits for each in self.circuit])[self.circuit.layer_of]
+        bits = self.circuit.per_neuron(lambda each: each.state_format.bits)
         cycles = self.structure.schedule.cycles_of(layer)
         recall = Recall(once, once, bits / 4, cycles, cycles, writes=1)
         own = (self._transitions(m, recall) for m in self.structure.modules if m.layer is layer)

@@ -129,8 +129,7 @@ class Structure:
         """The steps after which a `stream` design with no loop stops, without watching for them."""
         if self.wrapping.interface != "stream" or any(k.has_memory for k in self.circuit):
             return None
-        clocked = np.array([layer in self.schedule.clocked for layer in self.circuit])
-        steps = depths(self.circuit, clocked[self.circuit.layer_of])
+        steps = depths(self.circuit, self.circuit.per_neuron(lambda k: k in self.schedule.clocked))
         return None if steps is None else int(steps.max())
 
     @property
@@ -145,6 +144,10 @@ class Structure:
         """When a `stream` design stops at the latest."""
         most = self.wrapping.max_steps
         return most if self.fixed_steps is None else min(most, self.fixed_steps)
+
+    def steps_to_allow(self, slowest_ps: int) -> int:
+        """The `max_steps` of a `stream` design whose slowest run takes this long to settle."""
+        return max(self.wrapping.max_steps, 2 * self.schedule.steps_by(slowest_ps))
 
     @property
     def stages(self) -> int:
@@ -277,7 +280,7 @@ def _bare(circuit: Circuit, wrapping: Wrapping, graph: Graph) -> Graph:
 def feeding(circuit: Circuit, layers: list[Layer]) -> Bools:
     """These layers' neurons, and all that they depend on."""
     receivers, sources, _, _ = circuit.link_table()
-    needed = np.array([layer in layers for layer in circuit])[circuit.layer_of]
+    needed: Bools = circuit.per_neuron(lambda layer: layer in layers)
     while not needed[more := sources[needed[receivers]]].all():
         needed[more] = True
     return needed

@@ -135,16 +135,30 @@ class Loop:
 
     @cached_property
     def transition(self) -> Matrix:
-        """What an iteration does to errors: T4; or, with momentum, that on two values of each."""
-        if not self.momentum.any():
-            return self.t4
-        betas, earlier = sparse.diags_array(self.momentum), sparse.eye_array(len(self.momentum))
-        blocks = [[sparse.csr_array(self.t4) + betas, -betas], [earlier, None]]
-        return _compact(sparse.block_array(blocks, format="csr"))
+        """What an iteration does to errors. It is T4 if every neuron is digital and plain.
+
+        A neuron with momentum or a slow amplifier has a second value, which follows all the nodes:
+        its node before, or its amplifier's output.
+        """
+        if not self.momentum.any() and (self.amplifier_shares == 1).all():
+            return self.relaxed(self.shares).t4
+        each: Any = sparse.diags_array
+        shares, taken, betas = self.shares, self.amplifier_shares, self.momentum
+        driven, is_earlier = each(taken) @ sparse.csr_array(self.t4), 1.0 * (betas != 0)
+        nodes = [
+            each(shares) @ driven + each(1 - shares + betas),
+            each(shares * (1 - taken) - betas),
+        ]
+        seconds = [each(1 - is_earlier) @ driven + each(is_earlier), each(1 - taken)]
+        return _compact(sparse.block_array([nodes, seconds], format="csr"))
 
     @cached_property
     def stalling_radius(self) -> float:
         """The ρ for which rounding stalls it about 0.5 / (1 − ρ) LSB short of its rest."""
+        if (self.shares * self.amplifier_shares < 1).any():
+            # A slow node is not rounded, so it goes all the way in the end.
+            whole = np.ones(len(self.shares))
+            return replace(self, shares=whole, amplifier_shares=whole).stalling_radius
         if not (self.momentum.any() and spectra.is_stable(self.radius)):
             return self.radius
         shift = 1 + 2 * float(self.momentum.max())  # No stable eigenvalue is below minus this.
@@ -154,16 +168,7 @@ class Loop:
     @cached_property
     def is_stable(self) -> bool:
         """Whether errors die out when all neurons step together. Slow nodes can steady a loop."""
-        if (self.amplifier_shares == 1).all():
-            return spectra.powers_shrink(self.relaxed(self.shares).transition)
-        # The state is the amplifiers' outputs, and then the nodes.
-        t4 = self.t4 if isinstance(self.t4, np.ndarray) else self.t4.toarray()
-        outputs = np.c_[np.diag(1 - self.amplifier_shares), self.amplifier_shares[:, None] * t4]
-        nodes = self.shares[:, None] * outputs + np.c_[0 * t4, np.diag(1 - self.shares)]
-        # A neuron with momentum is digital, so its amplifier's place can hold its value before.
-        has_it, betas = np.flatnonzero(self.momentum), np.diag(self.momentum)
-        outputs[has_it] = np.eye(len(t4), 2 * len(t4), len(t4))[has_it]
-        return spectra.powers_shrink(np.r_[outputs, nodes + np.c_[-betas, betas]])
+        return spectra.powers_shrink(self.transition)
 
     @cached_property
     def steady_weights(self) -> Floats:

@@ -26,7 +26,7 @@ __all__ = [
     "descent_slack",
     "lockstep_gain",
     "node_share",
-    "schedule_of",
+    "round_of",
 ]
 
 EDGE = 1e-8
@@ -157,8 +157,8 @@ class Round:
         return float(growth_of(companion, budget, rough=rough) ** (1 / stride))
 
 
-def schedule_of(loop: TimedLoop, budget: Budget) -> Round | None:
-    """The loop's schedule, if its clocks repeat and no jitter can change what a firing reads."""
+def round_of(loop: TimedLoop, budget: Budget) -> Round | None:
+    """The loop's round, if its clocks repeat and no jitter can change what a firing reads."""
     clocks = loop.clocks
     is_continuous = clocks.tau_ps + clocks.amplifier_tau_ps > 0
     if not clocks.is_clocked.all() or (clocks.jitter_ps * is_continuous).any():

@@ -37,8 +37,7 @@ def parts_of(circuit: Circuit, closed: Bools, tick_ps: int, budget: Budget) -> I
     budget.spend(60 * sum(len(block) for _, block in blocks) + 1e6)
     columns = [
         (
-            layer.start + block.receivers,
-            circuit[block.source].start + block.sources,
+            *circuit.ends(layer, block),
             block.weights,
             block.delay_ps,
             np.full(len(block), block.delay_jitter_ps) + block.wait_ps,
@@ -134,9 +133,7 @@ def _hidden_clocks(circuit: Circuit) -> dict[Layer, tuple[int, int, int]]:
     others = [layer for layer in circuit.looped_layers if layer not in clocked]
     if not (clocked and others) or circuit.has_random_timing or circuit.is_routed:
         return {}
-    clocks = {
-        pair for k in clocked for pair in zip(k.timing.period_ps, k.timing.phase_ps, strict=True)
-    }
+    clocks = set().union(*(layer.timing.clocks for layer in clocked))
     (period_ps, phase_ps), paths = min(clocks), Paths(circuit, clocked)
     fits = len(clocks) == 1 and paths.longest_ps <= period_ps
     if not fits or any(k.name not in paths.writes_ps or k.has_memory for k in others):

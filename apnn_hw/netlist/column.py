@@ -10,12 +10,20 @@ from functools import cached_property
 
 import numpy as np
 
-from apnn_hw.arrays import Floats
+from apnn_hw.arrays import Floats, Ints
 from apnn_hw.errors import InputError, quoted
 from apnn_hw.files import Grid
 from apnn_hw.files.cells import looks_numeric, number
 
-__all__ = ["Column", "Label", "as_label", "columns_named", "is_gap"]
+__all__ = [
+    "Column",
+    "Label",
+    "as_label",
+    "class_outputs",
+    "columns_named",
+    "is_gap",
+    "without_label",
+]
 
 Label = str | int | float
 
@@ -41,6 +49,16 @@ def as_label(cell: Label) -> Label:
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell)
     return int(cell) if abs(cell) < 2**53 and cell % 1 == 0 else cell
+
+
+def class_outputs(classes: int) -> int:
+    """Two classes share one bipolar output, which is +1 for the second. More have one each."""
+    return 1 if classes == 2 else classes
+
+
+def without_label(columns: Ints, label: int | None) -> Ints:
+    """Where these columns would stand if the table had no label, as a picture's pixels do."""
+    return columns - (label is not None and columns > label)
 
 
 def columns_named(header: Sequence[str] | None, indices: Sequence[int]) -> str:

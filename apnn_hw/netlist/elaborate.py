@@ -242,7 +242,9 @@ class _Designer:
             ("bias", layer.bias, bias_format),
         ):
             if count := int(format.overflows(constants).sum()):
-                reader.note(key, f"{count} of its values saturate in {format.describe()}")
+                # A format that is written in full is the user's hardware, and is not widened.
+                way_out = "; a wider accumulator_format would hold them" * (key == "bias")
+                reader.note(key, f"{count} of its values saturate in {format.describe()}{way_out}")
                 saturated += count
         low, high = state.convert(layer.box or (0, 0))
         return replace(

@@ -23,6 +23,8 @@ def members_by_name(
 ) -> dict[str, Ints]:
     """For each entry of a table such as `buses`, the neurons whose layer's `key` names it."""
     names, chosen = list(getattr(spec, table)), np.full(circuit.size, -1)
+    with reader.at(table):
+        limits.DOMAINS_OR_BUSES.check(len(names))
     for layer in circuit:
         if (value := getattr(spec.layers[layer.name], key)) is not None:
             own = reader.within("layers", layer.name)
@@ -120,8 +122,7 @@ def _crossed(
             if crossing.kind == "raw":
                 earlier_ps, most_ps = crossing.aperture_ps, np.int64(2 * crossing.aperture_ps)
             else:
-                period_ps = circuit.per_neuron(lambda k: k.timing.period_ps)
-                sync_ps = (crossing.stages + 1) * period_ps + 2 * circuit.jitter_ps
+                sync_ps = (crossing.stages + 1) * circuit.period_ps + 2 * circuit.jitter_ps
                 # A change may just miss a transfer, and then waits for its acknowledgement.
                 most_ps = 2 * (block.delay_ps + sync_ps[receivers]) + sync_ps[sources] + hold_ps
                 earlier_ps = hold_ps
@@ -148,7 +149,7 @@ def _crossing(
             reader.note("crossing", "none of these links joins two clocks, so this has no effect")
         return crossing
     ends, is_raw = np.r_[receivers[crosses], sources[crosses]], link.crossing == "raw"
-    period_ps = circuit.per_neuron(lambda k: k.timing.period_ps)
+    period_ps = circuit.period_ps
     gaps_ps = (period_ps - 2 * circuit.jitter_ps)[layer.span]
     shortest_ps = int(max(min(layer.timing.latency_ps.min(), gaps_ps.min()), 1))
     refusals = {

@@ -15,21 +15,21 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-__all__ = ["fingerprint", "kept"]
+__all__ = ["fingerprint", "kept", "source_digest"]
 
 T = TypeVar("T")
 
 _IMPORTED_AT = time.time()
+_PACKAGE = Path(__file__).parents[1]
 
 
 def kept(function: Callable[..., T], *arguments: Any) -> T:
     """`function(*arguments)`, which must depend on nothing else."""
     from apnn_hw.datapath.cache import cache_folder, load_checked, store_checked
 
-    folder, source = cache_folder("apnn_hw_training"), _source_digest()
-    if folder is None or source is None:
+    if (folder := cache_folder("apnn_hw_training")) is None or _source_has_changed():
         return function(*arguments)
-    key = fingerprint((source, np.__version__, function.__qualname__, arguments))
+    key = fingerprint((source_digest(), np.__version__, function.__qualname__, arguments))
     path = folder / f"{function.__name__}-{key[:32]}.pickle"
     if stored := load_checked(path):
         return cast(T, pickle.loads(stored))
@@ -39,12 +39,14 @@ def kept(function: Callable[..., T], *arguments: Any) -> T:
 
 
 @cache
-def _source_digest() -> str | None:
-    """None if the source on disk may not be the source that is running."""
-    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
-    if any(_IMPORTED_AT < path.stat().st_mtime < time.time() for path in paths):
-        return None
-    return fingerprint([path.read_bytes() for path in paths])
+def source_digest() -> str:
+    return fingerprint([path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))])
+
+
+@cache
+def _source_has_changed() -> bool:
+    """Whether the source on disk may not be the source that is running."""
+    return any(_IMPORTED_AT < path.stat().st_mtime < time.time() for path in _PACKAGE.rglob("*.py"))
 
 
 def fingerprint(value: Any) -> str:

@@ -16,18 +16,21 @@ from apnn_hw.errors import InputError, located, quoted, suggestion
 from apnn_hw.files import Grid
 from apnn_hw.files.cells import number
 from apnn_hw.files.writing import csv_text
-from apnn_hw.netlist.column import Column, Label, as_label, columns_named, is_gap
+from apnn_hw.netlist.column import (
+    Column,
+    Label,
+    as_label,
+    class_outputs,
+    columns_named,
+    is_gap,
+    without_label,
+)
 from apnn_hw.netlist.netlist import Netlist
 from apnn_hw.netlist.values import Reader
 
 __all__ = ["NO_CLASS", "ColumnMap", "column_map", "columns_in_order"]
 
 NO_CLASS = -1
-
-
-def _class_outputs(classes: int) -> int:
-    """Two classes share one bipolar output, which is +1 for the second. More have one each."""
-    return 1 if classes == 2 else classes
 
 
 def _by_spelling(names: Sequence[Label]) -> dict[str, int]:
@@ -89,7 +92,7 @@ class ColumnMap:
     def unscaled(self, grid: Grid, notes: list[str], rows: Ints) -> Floats:
         """These rows in the table's units. NaN stands for a gap, or a column that it lacks."""
         places = self._places(grid)
-        neurons_in_all = self.data.stop + _class_outputs(len(self.classes))
+        neurons_in_all = self.data.stop + class_outputs(len(self.classes))
         with located(grid.source):
             limits.VALUES.check(len(rows) * neurons_in_all)
         patterns = np.empty((len(rows), neurons_in_all))
@@ -104,9 +107,8 @@ class ColumnMap:
             if source >= 0 and is_category[neurons[0]]:
                 data[:, neurons] = self._one_hot(column, neurons, notes)[rows]
             elif source >= 0:
-                data[:, neurons[0]] = column.numbers(self.units[neurons[0]] if self.units else "")[
-                    rows
-                ]
+                unit = self.units[neurons[0]] if self.units else ""
+                data[:, neurons[0]] = column.numbers(unit)[rows]
         data[:, sources < 0] = np.nan
         for row, neuron in np.argwhere(np.isinf(data))[:1].tolist():
             place = grid.place(rows[row], sources[neuron])
@@ -186,7 +188,7 @@ class ColumnMap:
                     f"{column.grid.place(row, column.index)}: the netlist has no class "
                     f"{quoted(text)}; {suggestion(text, map(str, self.classes))}"
                 )
-        return outputs[:, -_class_outputs(len(self.classes)) :]
+        return outputs[:, -class_outputs(len(self.classes)) :]
 
     def class_numbers(self, patterns: Floats) -> Ints:
         """Each row's place in `classes`; `NO_CLASS` where the outputs single out none."""
@@ -203,7 +205,7 @@ class ColumnMap:
         """Each row in the table's own units, as a picture. Pixels with no neuron are NaN."""
         assert self.image
         pixels = np.full((len(patterns), math.prod(self.image)), np.nan)
-        places = self.columns - (self.label is not None and self.columns > self.label)
+        places = without_label(self.columns, self.label)
         shown = places < pixels.shape[1]
         pixels[:, places[shown]] = (patterns[:, self.data] * self.scale + self.offset)[:, shown]
         return pixels.reshape(-1, *self.image)
@@ -217,7 +219,7 @@ def column_map(netlist: Netlist) -> ColumnMap:
         classes = _classes(spec.classes, reader)
         if (spec.label is None) == bool(classes):
             raise reader.refuse("label", "it goes together with classes; give both, or neither")
-        size = visible - (spec.constant is not None) - _class_outputs(len(classes))
+        size = visible - (spec.constant is not None) - class_outputs(len(classes))
         if size < 1:
             raise reader.refuse("classes", "they leave no neuron for a column; list fewer")
         given = columns_in_order(size, spec.label) if spec.columns is None else spec.columns

@@ -10,9 +10,10 @@ import numpy as np
 
 from apnn_hw import limits
 from apnn_hw.arithmetic.draws import Chip, Purpose
-from apnn_hw.arrays import Bools, Floats, Ints
+from apnn_hw.arrays import Bools, Floats, Ints, evenly
 from apnn_hw.errors import InputError, quoted
 from apnn_hw.files import Table
+from apnn_hw.netlist.column import class_outputs, without_label
 from apnn_hw.netlist.keys.schema import NetlistSpec
 from apnn_hw.netlist.values import Reader, numbers
 
@@ -64,11 +65,11 @@ def sample_places(spec: NetlistSpec, reader: Reader) -> tuple[Bools, Ints]:
     mapping, kinds = spec.mapping, _kinds(spec)
     visible = np.flatnonzero(kinds != "hidden")
     classes = len(mapping.classes) if isinstance(mapping.classes, (list, np.ndarray)) else 0
-    data = visible[mapping.constant is not None : len(visible) - (1 if classes == 2 else classes)]
+    data = visible[mapping.constant is not None : len(visible) - class_outputs(classes)]
     places = np.arange(len(data))
     if mapping.columns is not None:
         columns = reader.within("mapping").numbers("columns", mapping.columns, (len(data),))
-        places = (columns - (mapping.label is not None and columns > mapping.label)).astype(int)
+        places = without_label(columns.astype(np.int64), mapping.label)
     is_floating = kinds[data] == "floating"
     return np.isin(np.arange(len(kinds)), data[is_floating]), places[is_floating]
 
@@ -179,5 +180,5 @@ def sample_masks(spec: NetlistSpec, reader: Reader) -> Bools | None:
     if stimulus is None or rows.shape[1:] != (visible.sum(),) or not len(rows):
         return None
     lost = np.zeros((min(len(rows), _SAMPLED), len(kinds)), bool)
-    lost[:, visible] = np.isnan(rows[np.linspace(0, len(rows) - 1, len(lost)).astype(int)])
+    lost[:, visible] = np.isnan(rows[evenly(len(rows), _SAMPLED)])
     return lost

@@ -26,6 +26,13 @@ def test_an_automatic_format_holds_a_large_bias(word, engine):
     assert result.state["y"].tolist() == [[1], [2], [3]] and not result.circuit.notes
 
 
+def test_a_bias_outside_a_full_format_is_held_by_the_accumulator_that_its_note_names():
+    netlist = biased(-99, "s16f8").set({"layers.y.state_format": "s16f12"})
+    assert "a wider accumulator_format would hold" in netlist.circuit.notes[0]
+    wide = netlist.set({"layers.y.accumulator_format": "s32f16"})
+    assert apnn_hw.simulate(wide).state["y"].tolist() == [[1], [2], [3]] and not wide.circuit.notes
+
+
 def test_precision_finds_a_width_for_a_large_bias():
     assert apnn_hw.precision(biased(-99), 0.01, workers=1).report["state_bits"] == 8
 

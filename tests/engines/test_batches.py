@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import apnn_hw
-from apnn_hw.engines.batches import BatchedResult
+from apnn_hw.engines.batches import BATCH_RUNS, BatchedResult
 from tests.conftest import NETLISTS
 
 CASES = {
@@ -64,3 +64,14 @@ def test_a_summary_of_many_runs_takes_about_a_hundred_bytes_for_each():
     finally:
         tracemalloc.stop()
     assert summary.runs_settled == runs and peak < 150 * runs
+
+
+def test_the_command_prints_the_records_of_every_batch(cli):
+    stimuli = np.random.default_rng(0).integers(0, 2, (BATCH_RUNS + 3, 2))
+    np.save("runs.npy", stimuli)
+    printed = cli("run", NETLISTS / "xor.toml", "--stimulus", "runs.npy", "--json")
+    assert [run["run"] for run in printed["runs"]] == list(range(len(stimuli)))
+    assert [run["state"]["x"] for run in printed["runs"]] == stimuli.tolist()
+    assert printed["mean_changes"] == pytest.approx(
+        np.mean([r["changes"] for r in printed["runs"]])
+    )

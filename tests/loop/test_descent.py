@@ -73,4 +73,4 @@ def test_the_slack_of_two_neurons_on_unlike_clocks(seed):
 )
 def test_one_jittering_part_is_enough_to_spoil_a_round(keys, link):
     loop = two_clocks(np.full((2, 2), 0.3), [keys, {}], [[{}, {}], [link, {}]])
-    assert stability.schedule_of(loop, Budget(1e9)) is None
+    assert stability.round_of(loop, Budget(1e9)) is None

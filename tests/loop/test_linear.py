@@ -50,7 +50,20 @@ def test_a_slow_node_steadies_an_overshoot(tau, stable):
     netlist = network([[1.0]], [[-1.5]], analog={"tau": tau})
     report = apnn_hw.analyze(netlist, [[1.0]])
     assert loop_of(netlist.circuit).is_stable == stable == (report.timing_verdict == "converges")
-    assert ("its own timing" in report.advice[0]) == stable
+    share = 1 - np.exp(-10 / float(tau[:-2])) if tau != "0ns" else 1
+    assert report.spectral_radius == pytest.approx(abs(1 - 2.5 * share))
+    assert ("It converges in about" in report.advice[0]) == stable
+
+
+@pytest.mark.parametrize("keys", [{"tau": "200ns"}, {"tau": "50ns", "gain_bandwidth_hz": 1e7}])
+@pytest.mark.parametrize("feedback", [0, 0.5])
+def test_the_radius_of_an_analog_loop_is_the_rate_at_which_its_run_converges(keys, feedback):
+    netlist = network([[1.0]], [[feedback]], analog=keys)
+    report, result = apnn_hw.analyze(netlist, [[1.0]]), apnn_hw.simulate(netlist, [[1.0]])
+    errors = 1 / (1 - feedback) - result.sample(np.arange(1000) * 10_000 + 9_999)[0, :, 1]
+    assert report.spectral_radius == pytest.approx(errors[61] / errors[60], rel=1e-3)
+    assert report.predicted_iterations == pytest.approx(np.argmax(errors < 1e-6), rel=0.1)
+    assert not report.one_step_suffices
 
 
 @pytest.mark.parametrize("seed", range(8))

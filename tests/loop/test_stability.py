@@ -35,7 +35,7 @@ def timed(*arguments, **keys):
 
 
 def schedule(*arguments, **keys):
-    return stability.schedule_of(timed(*arguments, **keys), Budget(1e9))
+    return stability.round_of(timed(*arguments, **keys), Budget(1e9))
 
 
 def radius(matrix):

@@ -58,7 +58,7 @@ def test_each_product_of_the_symmetric_search_is_paid_for():
         (stability.any_schedule_gain, PASS / 2 + written_out(2, 2)),
         (stability.lockstep_gain, PASS + written_out(2, 4)),
         (stability.descent_slack, 4 * PASS + 2 * written_out(2, 2)),
-        (stability.schedule_of, PASS),
+        (stability.round_of, PASS),
     ],
 )
 def test_what_each_test_costs(test, work):
@@ -69,7 +69,7 @@ def test_what_the_growth_of_a_round_costs():
     assert spent(schedule(PAIR).growth) == pytest.approx(60 * (4 + 2) + 8 / 3, abs=1e-3)
     assert spent(schedule(SWAP).growth) == 60 * (4 + 2) + written_out(2, 2)
     assert spent(schedule(SWAP, phase=[0, 5000]).growth) == 60 * (4 + 2) + written_out(2, 2 + 2)
-    assert spent(stability.schedule_of, timed(PAIR, period=[30_000, 10_000])) == 3 * PASS
+    assert spent(stability.round_of, timed(PAIR, period=[30_000, 10_000])) == 3 * PASS
 
 
 def test_what_finding_the_loops_costs():

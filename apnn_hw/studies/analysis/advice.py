@@ -12,7 +12,7 @@ from apnn_hw.studies.analysis.figures import Capacity, Convergence, Folded, Link
 from apnn_hw.studies.timing.verdict import TimingAnalysis
 from apnn_hw.theory.spectra import is_stable
 
-__all__ = ["Findings", "advice"]
+__all__ = ["AllFigures", "advice"]
 
 _SLOW_ITERATIONS = 1000
 _NOTICEABLE = 0.01
@@ -20,7 +20,7 @@ _NOTICEABLE = 0.01
 _LOUD_NOISE_GAIN = 3
 
 
-class Findings(TimingAnalysis, WordLengths, Convergence, Capacity, Links):
+class AllFigures(TimingAnalysis, WordLengths, Convergence, Capacity, Links):
     """Every figure of an analysis."""
 
     netlist: str
@@ -35,7 +35,7 @@ class Findings(TimingAnalysis, WordLengths, Convergence, Capacity, Links):
     notes: list[str]
 
 
-def advice(netlist: Netlist, report: Findings) -> list[str]:
+def advice(netlist: Netlist, report: AllFigures) -> list[str]:
     if not report.clamp_masks and any(group.is_homogeneous for group in netlist.trained):
         return ["Nothing is clamped, so any stored pattern is a steady state. Give --stimulus."]
     refused = list(_library(netlist, report))
@@ -57,7 +57,7 @@ def advice(netlist: Netlist, report: Findings) -> list[str]:
     return said
 
 
-def _library(netlist: Netlist, report: Findings) -> Iterator[str]:
+def _library(netlist: Netlist, report: AllFigures) -> Iterator[str]:
     exact = any(not group.ridge for group in netlist.trained)
     homogeneous = any(group.is_homogeneous and not group.ridge for group in netlist.trained)
     if refusals := [group.refusal for group in netlist.trained if group.refusal]:
@@ -69,7 +69,7 @@ def _library(netlist: Netlist, report: Findings) -> Iterator[str]:
         )
 
 
-def _loop(report: Findings) -> Iterator[str]:
+def _loop(report: AllFigures) -> Iterator[str]:
     radius, ideal = report.spectral_radius, report.spectral_radius_unquantized
     iterations = report.predicted_iterations
     if not is_stable(radius) and report.timing_verdict in ("converges", "likely_converges"):
@@ -109,7 +109,7 @@ def _loop(report: Findings) -> Iterator[str]:
         yield "With its own clocks and delays, errors died out in simulation, which is no proof."
 
 
-def _proof(netlist: Netlist, report: Findings) -> Iterator[str]:
+def _proof(netlist: Netlist, report: AllFigures) -> Iterator[str]:
     """A smaller θ takes each step that much shorter, and so slows the slowest mode."""
     theta, radius = report.largest_safe_relaxation, report.spectral_radius
     own = max((k.relaxation for k in netlist.circuit if k.kind == "floating"), default=1)
@@ -121,7 +121,7 @@ def _proof(netlist: Netlist, report: Findings) -> Iterator[str]:
         yield f"{words}."
 
 
-def _precision(netlist: Netlist, report: Findings) -> Iterator[str]:
+def _precision(netlist: Netlist, report: AllFigures) -> Iterator[str]:
     if is_stable(report.spectral_radius):
         noticeable = _NOTICEABLE * (report.largest_answer or 1)
         if (error := report.weight_rms_error or 0) > noticeable:
@@ -145,7 +145,7 @@ def _precision(netlist: Netlist, report: Findings) -> Iterator[str]:
             yield f"Layer {name}'s accumulator {own} can overflow on some inputs; {safe} cannot."
 
 
-def _folding(netlist: Netlist, report: Findings) -> Iterator[str]:
+def _folding(netlist: Netlist, report: AllFigures) -> Iterator[str]:
     if not (folded := report.folded) or netlist.masks:
         return
     words = (

@@ -25,7 +25,7 @@ __all__ = [
     "capacity_of",
     "convergence_of",
     "folded_form_of",
-    "links_of",
+    "link_counts_of",
     "word_lengths_of",
 ]
 
@@ -39,7 +39,7 @@ class Links(Report):
     links_by_block: dict[str, dict[str, int]]
 
 
-def links_of(circuit: Circuit) -> Links:
+def link_counts_of(circuit: Circuit) -> Links:
     fed = [layer for layer in circuit if layer.blocks]
     return Links(
         links=circuit.links,
@@ -109,7 +109,7 @@ def convergence_of(subject: Subject) -> Convergence:
     if outputs.size and (np.abs(outputs) == 1).all() and len(starts):
         signs_agree = (built.step(starts) >= 0) == (subject.answers[:, built.moving] >= 0)
         agreement = float(signs_agree.all(axis=1).mean())
-    values_kept = 1 + bool(ideal.momentum.any())
+    values_kept = 1 + (ideal.transition.shape != ideal.t4.shape)
     return Convergence(
         is_linear=not subject.circuit.loop_linearity,
         relaxation={k.name: k.relaxation for k in subject.circuit if k.kind == "floating"},
@@ -167,7 +167,7 @@ def _error_of(subject: Subject, loop: Loop, rests: Floats) -> float | None:
     """How far a loop's steady states are from the ideal network's."""
     if not rests[:, loop.free].size:
         return None
-    is_stable = spectra.is_stable(loop.radius) or loop.is_stable
+    is_stable = spectra.is_stable(loop.radius)
     return rms_error(rests, subject.answers, loop.free) if is_stable else math.inf
 
 
@@ -185,7 +185,7 @@ def folded_form_of(subject: Subject) -> Folded | None:
     loop, circuit = subject.unquantized, subject.circuit
     is_dense = isinstance(loop.t3, np.ndarray) and isinstance(loop.t4, np.ndarray)
     can_fold = circuit.loop_linearity < Linearity.CURVED and spectra.is_stable(loop.radius)
-    if not (is_dense and can_fold and loop.t3.size and subject.built.radius):
+    if not (is_dense and can_fold and loop.t3.size and subject.built.stalling_radius):
         return None
     blocks = [block for k in circuit.looped_layers for block in k.blocks if not block.unity]
     weights: Any = loop.steady_weights.copy()

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from apnn_hw.arrays import Bools, Floats
-from apnn_hw.engines import read_stimuli, simulate
+from apnn_hw.engines import simulate
 from apnn_hw.engines.reference import steady_states
+from apnn_hw.engines.stimuli import final_clamps
 from apnn_hw.errors import InputError
 from apnn_hw.netlist import Netlist
 
@@ -36,8 +37,7 @@ def plane_of(netlist: Netlist, stimuli: object = None, chosen: Bools | None = No
     inputs = np.flatnonzero(circuit.mask("input"))
     if not len(inputs):
         raise InputError("this figure varies the inputs, and there are none; use a layered network")
-    runs = read_stimuli(netlist, stimuli)
-    points = runs.final_clamps(circuit.size)[:, inputs]
+    points = final_clamps(netlist, stimuli)[:, inputs]
     varied = np.ptp(points, axis=0) > 0
     if chosen is not None and chosen[inputs].any():
         varied = chosen[inputs]

@@ -5,7 +5,7 @@ from typing import Any
 from apnn_hw.netlist import Netlist
 from apnn_hw.progress import Progress, shows_progress
 from apnn_hw.studies.analysis import figures
-from apnn_hw.studies.analysis.advice import Findings, advice
+from apnn_hw.studies.analysis.advice import AllFigures, advice
 from apnn_hw.studies.analysis.bursts import longest_burst
 from apnn_hw.studies.analysis.subject import Subject
 from apnn_hw.studies.timing.verdict import timing_analysis
@@ -13,7 +13,7 @@ from apnn_hw.studies.timing.verdict import timing_analysis
 __all__ = ["Analysis", "analyze"]
 
 
-class Analysis(Findings):
+class Analysis(AllFigures):
     advice: list[str]
 
 
@@ -25,14 +25,14 @@ def analyze(netlist: Netlist, stimuli: Any = None, *, progress: Progress = None)
     """
     timing = timing_analysis(netlist, stimuli)
     subject, circuit = Subject(netlist, stimuli), netlist.circuit
-    found = Findings(
+    found = AllFigures(
         netlist=netlist.name,
         neurons=circuit.size,
         clamped_neurons=int(subject.built.clamped.sum()),
         free_neurons=int(subject.built.free.sum()),
         clamp_masks=subject.masks,
         clamp_masks_analyzed=subject.masks_analyzed,
-        **figures.links_of(circuit),
+        **figures.link_counts_of(circuit),
         **figures.capacity_of(subject),
         **figures.convergence_of(subject),
         **figures.word_lengths_of(subject),

@@ -9,8 +9,8 @@ import numpy as np
 
 from apnn_hw.arrays import Floats, alike
 from apnn_hw.circuit import Circuit, Linearity
-from apnn_hw.engines import read_stimuli
 from apnn_hw.engines.reference import steady_states
+from apnn_hw.engines.stimuli import final_clamps
 from apnn_hw.loop.linear import Linearization, Loop, fed_states, loop_of
 from apnn_hw.netlist import Netlist
 
@@ -62,9 +62,13 @@ class Subject:
 
     @cached_property
     def unquantized(self) -> Loop:
-        """The same loop in float, with its relaxation and momentum."""
-        loop = loop_of(self._ideal, self.built.clamped, self._around)
-        loop = replace(loop, momentum=self.circuit.per_neuron(lambda k: k.momentum)[loop.moving])
+        """The same loop in float, with its relaxation, its momentum and its time constants."""
+        built, loop = self.built, loop_of(self._ideal, self.built.clamped, self._around)
+        own = loop.moving[built.moving]  # A soft clamp moves only as built.
+        paces = {
+            key: getattr(built, key)[own] for key in ("momentum", "shares", "amplifier_shares")
+        }
+        loop = replace(loop, **paces)
         return loop.relaxed(self.circuit.per_neuron(lambda layer: layer.relaxation)[loop.moving])
 
     @cached_property
@@ -94,4 +98,4 @@ def _final_clamps(netlist: Netlist, stimuli: Any) -> Floats:
     recalls_library = circuit.mask("input").any() and len(netlist.library.ideal)
     if stimuli is None and not netlist.has_stimulus and not recalls_library:
         return np.zeros((0, circuit.size))
-    return read_stimuli(netlist, stimuli).final_clamps(circuit.size)
+    return final_clamps(netlist, stimuli)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from apnn_hw import limits
-from apnn_hw.arrays import Floats, Ints, alike
+from apnn_hw.arrays import Floats, Ints, distinct
 from apnn_hw.authoring.patterns import Mapped
 from apnn_hw.circuit import Circuit, Linearity
 from apnn_hw.engines import Result, simulate
@@ -124,7 +124,7 @@ class ChipTest:
 
     def run(self, netlist: Netlist) -> ChipScore:
         circuit, closed = netlist.circuit, ~np.isnan(self.clamps)
-        masks = closed[[runs[0] for runs in alike(closed)]]
+        masks = distinct(closed)
         work = np.sum((circuit.mask("floating") & ~masks).sum(axis=1, dtype=float) ** 3)
         is_matrix = circuit.steps_together and circuit.loop_linearity < Linearity.CURVED
         # Slow nodes and barely stable loops take millions of edges to simulate, and none to solve.
@@ -212,6 +212,6 @@ def _is_unstable(result: Result) -> bool:
     rounds = any(k.state_format.is_fixed for k in circuit.looped_layers)
     if (outcome == "settled").all() or not (rounds and circuit.loop_linearity < Linearity.CURVED):
         return False
-    clamped = np.unique(~np.isnan(result.clamps[outcome != "settled"]), axis=0)
+    clamped = distinct(~np.isnan(result.clamps[outcome != "settled"]))
     loop = probe(small_signal_circuit(circuit), clamped, threads=1)
     return bool((loop.fate == Fate.UNSTABLE).any())

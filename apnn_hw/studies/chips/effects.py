@@ -36,6 +36,7 @@ def varies_by_chip(netlist: Netlist) -> bool:
         netlist.circuit.is_noisy
         or netlist.circuit.has_random_timing
         or any(isinstance(link.delay, dict) for link in links)
+        or any(domain.period_spread for domain in netlist.spec.domains.values())
         or any(
             key.is_random and np.any(getattr(table, name))
             for table in tables

@@ -9,13 +9,14 @@ import numpy as np
 
 from apnn_hw.arrays import Floats, Ints
 from apnn_hw.circuit import Circuit
-from apnn_hw.engines import Result
+from apnn_hw.engines import Result, simulate
 from apnn_hw.engines.batches import batches
 from apnn_hw.hardware.clocking import CLOCKING_PARTS, ClockingCosts, completion_ps
 from apnn_hw.hardware.crossbar import CrossbarPrices
 from apnn_hw.hardware.design import Hardware, Recall
 from apnn_hw.hardware.memories.machine import MemoryMachine
 from apnn_hw.hardware.pricing import resources
+from apnn_hw.hardware.structure import Structure
 from apnn_hw.hardware.technology import TechnologyLike
 from apnn_hw.netlist.building import allowed_ps, hardware_of
 from apnn_hw.reports import Figures
@@ -60,13 +61,14 @@ class CostMeter:
 
     def __init__(self, result: Result, hardware: Hardware) -> None:
         self._circuit, self._runs, self._hardware = result.circuit, len(result), hardware
+        self._result = result
         self._analog = [layer for layer in result.circuit if layer.pe.is_analog]
         self._means: dict[str, Any] = {}
         self._watts = [0.0] * len(self._analog)
         self._worst_latency_ps = 0.0
 
     def add(self, batch: Result) -> None:
-        recall, times = recall_of(batch, self._hardware)
+        recall, times = recall_of(batch, self._hardware, self._result)
         share = len(batch) / self._runs
         figures = vars(recall) | {key: float(np.mean(value)) for key, value in vars(times).items()}
         for key, value in figures.items():
@@ -115,8 +117,13 @@ class RecallTimes:
     """From the start of one recall to the start of the next."""
 
 
-def recall_of(result: Result, hardware: Hardware) -> tuple[Recall, RecallTimes]:
-    """What the hardware does until it can say that it has finished, and how long that takes."""
+def recall_of(
+    result: Result, hardware: Hardware, whole: Result | None = None
+) -> tuple[Recall, RecallTimes]:
+    """What the hardware does until it can say that it has finished, and how long that takes.
+
+    `whole` has all the runs, if these are a batch of them.
+    """
     circuit, structure, stimuli = result.circuit, hardware.structure, result.stimuli
     schedule = structure.schedule
     asked_ps = stimuli.times_ps[np.arange(len(result)), stimuli.frame_at(result.end_ps)]
@@ -136,7 +143,13 @@ def recall_of(result: Result, hardware: Hardware) -> tuple[Recall, RecallTimes]:
 
     stopped_ps = result.end_ps if is_digital and result.until_ps is not None else answered_ps
     stop_ps = np.where(rests, np.maximum(result.last_change_ps, asked_ps), stopped_ps)
-    activity = activity or result.activity(stop_ps)
+    counted = result
+    if result.until_ps is None and (goes_on := result.outcome != "settled").any():
+        allowed = asked_ps + _time_allowed_ps(whole or result, structure)
+        stop_ps = np.where(goes_on, np.maximum(stop_ps, allowed), stop_ps)
+        if (stop_ps > result.end_ps).any():
+            counted = simulate(result.netlist, stimuli, until=f"{stop_ps.max()}ps")
+    activity = activity or counted.activity(stop_ps)
     firings = activity.firings.astype(float)
     # A step that changes nothing shows that a loop is at rest; with momentum it takes two.
     has_momentum = any(layer.momentum for layer in circuit)
@@ -156,7 +169,7 @@ def recall_of(result: Result, hardware: Hardware) -> tuple[Recall, RecallTimes]:
         periods = float(steps.mean())
         if any(layer.organization.accumulates_changes for layer in circuit) and not rests.all():
             # No PE adds the changes of the last step.
-            heard = result.activity(np.maximum(stop_ps - schedule.period_ps * ~rests, 0))
+            heard = counted.activity(np.maximum(stop_ps - schedule.period_ps * ~rests, 0))
             activity = replace(activity, changes=heard.changes)
         cycles = schedule.recall_cycles(periods, result.free, activity.changes.mean(axis=0)) + beats
         idle_cycles = 2 + beats
@@ -170,7 +183,9 @@ def recall_of(result: Result, hardware: Hardware) -> tuple[Recall, RecallTimes]:
         slowdown = max(
             (hardware.firing_ps(k) / allowed_ps(k) for k in circuit.firing_layers), default=1
         )
-        last_ps = np.where(rests, stop_ps + _quiet_ps(circuit) + completion_ps(hardware), stop_ps)
+        last_ps = np.where(
+            rests, stop_ps + _last_firing_ps(circuit) + completion_ps(hardware), stop_ps
+        )
         done_ps = float((last_ps - asked_ps).mean()) * max(slowdown, 1)
         periods = float(last_ps.mean()) / schedule.period_ps if schedule.clocked else 1
         cycles, idle_cycles, writes = periods * schedule.step_cycles, 0, math.inf
@@ -186,10 +201,18 @@ def recall_of(result: Result, hardware: Hardware) -> tuple[Recall, RecallTimes]:
     return recall, RecallTimes(latency_ps, stop_ps, done_ps, done_ps)
 
 
+def _time_allowed_ps(result: Result, structure: Structure) -> int:
+    """When a run that never rests is stopped. One count serves all runs, the slowest included."""
+    schedule, slowest_ps = structure.schedule, int(result.settling_time_ps.max())
+    if structure.wrapping.interface != "stream" or structure.fixed_steps is not None:
+        return slowest_ps
+    return schedule.written_ps(structure.steps_to_allow(slowest_ps))
+
+
 def _toggles(circuit: Circuit, states: Floats, others: Floats) -> Ints:
     """The bits in which each register differs between two states."""
     one, other = ((each / circuit.steps).astype(np.int64) for each in (states, others))
-    masks = np.array([(1 << layer.state_format.bits) - 1 for layer in circuit])[circuit.layer_of]
+    masks = circuit.per_neuron(lambda layer: (1 << layer.state_format.bits) - 1)
     return np.asarray(np.bitwise_count((one ^ other) & masks), np.int64)
 
 
@@ -226,7 +249,7 @@ def _first_results_ps(circuit: Circuit) -> int:
     return max((int(first.max()) for first in firsts), default=0)
 
 
-def _quiet_ps(circuit: Circuit) -> int:
+def _last_firing_ps(circuit: Circuit) -> int:
     """After the last change, the time in which every PE hears of it and finds nothing to write."""
     latency_ps = max((int(k.timing.latency_ps.max()) for k in circuit.firing_layers), default=0)
     clocked = any(layer.timing.trigger != "change" for layer in circuit.firing_layers)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from apnn_hw.arrays import Floats, Ints
+from apnn_hw.arrays import Floats, Ints, evenly
 from apnn_hw.circuit import CrossbarPE, Layer
 from apnn_hw.engines import Result
 
@@ -14,7 +14,7 @@ _SAMPLES = 48
 
 def crossbar_watts(result: Result, layers: list[Layer], stop_ps: Ints) -> list[float]:
     """Each layer's mean from time 0 to each run's stop, with one volt for a state of 1."""
-    rows = np.unique(np.linspace(0, len(result) - 1, _MOST_RUNS).astype(np.int64))
+    rows = evenly(len(result), _MOST_RUNS)
     stops_ps = np.maximum(stop_ps[rows], 1)
     # Each run has its own length, and the voltages move most at its start and at each frame's.
     frames_ps = np.unique(result.stimuli.times_ps[rows])[:_SAMPLES]

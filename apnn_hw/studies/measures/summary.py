@@ -1,5 +1,6 @@
 """A result as plain numbers: one row for the batch, and a record for each run."""
 
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
@@ -18,7 +19,7 @@ from apnn_hw.studies.measures.costs import CostMeter
 from apnn_hw.studies.measures.scoring import accuracy, error_against, predicted_classes
 from apnn_hw.theory.measures import mean_squared_error
 
-__all__ = ["OUTCOMES", "Metrics", "Summary", "metrics", "summarize"]
+__all__ = ["OUTCOMES", "Metrics", "Summary", "metrics", "run_records", "summarize"]
 
 OUTCOMES = [outcome.name.lower() for outcome in sorted(Outcome, key=lambda o: o == Outcome.TIMEOUT)]
 _WORST_FIRST = ("diverged", "timeout", "dithering", "limit_cycle", "settled")
@@ -188,8 +189,7 @@ def _merged(parts: list[Summary], sizes: list[int]) -> Summary:
 def _summary(
     result: Result, expected: Floats | None, hardware: Hardware, each_run: bool
 ) -> Summary:
-    events = {name: counts.sum(axis=1) for name, counts in vars(result.activity()).items()}
-    means: dict[str, Any] = {f"mean_{name}": float(each.mean()) for name, each in events.items()}
+    means: dict[str, Any] = {f"mean_{key}": float(n.mean()) for key, n in _events(result).items()}
     summary = Summary(
         netlist=result.netlist.name,
         **(figures := metrics(result, expected)),
@@ -198,13 +198,22 @@ def _summary(
         formats=result.formats,
         overflows=result.overflows,
         notes=[*result.circuit.notes, *unmet_times(result.netlist, hardware)],
-        runs=_records(result, events) if each_run else None,
+        runs=_records(result) if each_run else None,
     )
     summary.update(figures)
     return summary
 
 
-def _records(result: Result, events: dict[str, Ints]) -> list[dict[str, Any]]:
+def _events(result: Result) -> dict[str, Ints]:
+    return {name: counts.sum(axis=1) for name, counts in vars(result.activity()).items()}
+
+
+def run_records(result: Result) -> Iterator[dict[str, Any]]:
+    """The `runs` of a summary, one after another, for more of them than are worth holding."""
+    return (record for batch in batches(result) for record in _records(batch))
+
+
+def _records(result: Result) -> list[dict[str, Any]]:
     columns = {
         "run": result.stimuli.numbers,
         "outcome": result.outcome,
@@ -216,7 +225,7 @@ def _records(result: Result, events: dict[str, Ints]) -> list[dict[str, Any]]:
         "recall_error": result.recall_error,
         "cycle_period_ps": result.cycle_period_ps,
         "cycle_amplitude": result.cycle_amplitude,
-        **events,
+        **_events(result),
     }
     if result.frame_states.shape[1] > 1:
         columns["settling_times_ps"] = result.settling_times_ps

@@ -1,7 +1,6 @@
 """The answers of an unfinished study, kept on disk so that it can be resumed."""
 
 import glob
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,11 +9,11 @@ from typing import Any
 
 from apnn_hw.errors import InputError
 from apnn_hw.files.writing import faults_named, remove
+from apnn_hw.netlist.kept import fingerprint, source_digest
 
 __all__ = ["Journal"]
 
 _FINGERPRINT_DIGITS = 16
-_PACKAGE = Path(__file__).parents[2]
 
 
 class Journal:
@@ -26,10 +25,9 @@ class Journal:
             raise InputError(f"{out}: this is a folder; give the name of a file")
         if out is not None and (out.is_file() or not out.exists()) and not out.is_symlink():
             # The source stands for the release, since a checkout changes under one version number.
-            program = [path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))]
-            fingerprint = hashlib.sha256(b"".join([*program, repr(inputs).encode()])).hexdigest()
+            digest = fingerprint((source_digest(), repr(inputs)))
             self._stem = out.name[:100]
-            self._path = out.with_name(f"{self._stem}.{fingerprint[:_FINGERPRINT_DIGITS]}.partial")
+            self._path = out.with_name(f"{self._stem}.{digest[:_FINGERPRINT_DIGITS]}.partial")
 
     def earlier(self) -> Iterator[tuple[Any, Any]]:
         """The keys and answers that were added before. It also shows that more can be."""

@@ -51,8 +51,7 @@ def measured(circuit: Circuit, neurons: Ints, budget: Budget, share: float) -> F
 
 def trial_runs(circuit: Circuit, clamps: Floats, budget: Budget, share: float) -> Floats | None:
     """Where these runs settle; None unless all do so within a share of the work that is left."""
-    neurons = np.flatnonzero(circuit.visible)
-    stimuli = Stimuli.steady(neurons, clamps[:, neurons])
+    stimuli = Stimuli.of_clamps(circuit, clamps)
     engine = CompiledEngine(circuit, stimuli, threads=1)
     work_per_ps = 8 * engine.effort.work_per_ps * len(clamps)
     engine.effort.run_ps = min(engine.effort.run_ps, int(share * budget.left / work_per_ps) + 1)

@@ -93,7 +93,7 @@ class _Examination:
         loop = self.part.loop.delayed(self.method.extra_delay_ps)
         schedule, exact = None, None
         with suppress(OutOfBudget):
-            schedule = None if self.method.any_timing else stability.schedule_of(loop, self.budget)
+            schedule = None if self.method.any_timing else stability.round_of(loop, self.budget)
             if schedule and loop.linearity < Linearity.CURVED and self.clamps_are_known:
                 exact = self._exact(schedule)
         if self.method.growth_only:

@@ -99,8 +99,7 @@ class _Space:
     def netlist_at(self, point: Floats) -> Netlist:
         """What has no range is written out as this chip has it, so an automatic period stays."""
         circuit, edit, unit_ps = self._circuit, self._netlist.edit(), self._unit_ps
-        period_ps = circuit.per_neuron(lambda k: k.timing.period_ps)
-        phase_ps = circuit.per_neuron(lambda k: k.timing.phase_ps - k.timing.hold_ps)
+        period_ps, phase_ps = circuit.period_ps, circuit.edge_phase_ps
         if "period" in self._ranges:
             period_ps = self._times_ps(point, "period")[self._clock]
         if "skew" in self._ranges:

@@ -168,3 +168,9 @@ def test_a_digital_netlist_is_drawn_with_trial_effects(tmp_path):
     figure = apnn_hw.plot("equivalent-bits", netlist, tmp_path / "bits.png")
     assert "trial effects" in figure.axes[0].get_title()
     assert any("mismatch 0.01: " in text.get_text() for text in figure.legends[0].texts)
+
+
+def test_chips_differ_if_only_a_domain_s_period_is_spread():
+    keys = {"domains.main": {"period": "10ns", "period_spread": 0.3}, "layers.y.domain": "main"}
+    lot = lot_of(one_step(1, tau="50ns").set(keys), [1], chips=8, until="45ns")
+    assert len(set(lot.rms_error)) > 4

@@ -50,6 +50,24 @@ def test_a_run_that_never_rests_is_stopped_by_its_count_of_steps():
     assert long["energy_pj"] > 7 * short["energy_pj"]
 
 
+def test_one_count_of_steps_stops_all_the_runs_that_never_rest():
+    """A run that settles sooner is not done sooner, and a stream waits for its whole count."""
+    word = {"state_format": "s12f8", "weight_format": "s12f8", "rounding": "half_away"}
+    links = {"x": {"weights": [[1.0]]}, "y": {"weights": [[-0.75]]}}
+    layers = {
+        "x": {"kind": "input", "size": 1},
+        "y": {"kind": "floating", "size": 1, "from": links},
+    }
+    netlist = apnn_hw.Netlist({"defaults": word, "layers": layers, "settling_band": 0.05})
+    both, slow = (simulate(netlist, rows) for rows in ([[3.75], [0.25]], [[3.75]]))
+    assert set(both.outcome) == {"limit_cycle"} and np.ptp(both.settling_time_ps) > 50_000
+    assert costs(both)["done_ps"] == costs(slow)["done_ps"] > slow.settling_time_ps[0]
+    counted = simulate(netlist, [[3.75], [0.25]], until=f"{1023 * 10 + 1}ns")
+    own, stopped = (costs(each, interface="stream") for each in (both, counted))
+    assert own["done_ps"] == stopped["done_ps"] > 1023 * 10_000
+    assert own["energy_pj"] == pytest.approx(stopped["energy_pj"])
+
+
 def test_the_clamped_share_of_a_parallel_sum_is_paid_for_once():
     weights = np.random.default_rng(0).normal(0, 0.1, (2, 60))
     netlist = folded().set({"layers.x.size": 60, "layers.y.from.x.weights": weights})

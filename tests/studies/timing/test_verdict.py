@@ -20,7 +20,7 @@ from apnn_hw import (
 from apnn_hw.engines.probe import measure_growth
 from apnn_hw.loop.growth import Budget
 from apnn_hw.loop.linear import small_signal_circuit
-from apnn_hw.loop.stability import descent_slack, schedule_of
+from apnn_hw.loop.stability import descent_slack, round_of
 from apnn_hw.loop.timed import parts_of
 from apnn_hw.studies.timing import verdict
 from tests.conftest import NETLISTS
@@ -334,7 +334,7 @@ def test_the_descent_condition_never_passes_what_the_exact_test_fails():
         for gain in np.linspace(1.5, 0.3, 13):
             loop = replace(part.loop, weights=gain * part.loop.weights)
             if descent_slack(loop, Budget(1e9)):
-                assert schedule_of(loop, Budget(1e9)).growth(Budget(1e9)) < 1
+                assert round_of(loop, Budget(1e9)).growth(Budget(1e9)) < 1
                 passed += 1
                 break
     assert passed > 100
