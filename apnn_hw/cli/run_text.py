@@ -33,6 +33,8 @@ def run_text(result: Result, summary: Summary) -> str:
 def _figures(result: Result, summary: Summary) -> list[tuple[str, str]]:
     counts = {name: summary[f"runs_{name}"] for name in OUTCOMES}
     rows = [("outcome", ", ".join(f"{count:,} {name}" for name, count in counts.items() if count))]
+    if counts["timeout"] and (steps := result.netlist.spec.max_steps):
+        rows.append(("stopped", f"by max_steps = {steps:,}, unless --until is given"))
     if count := summary.runs_underdetermined:
         rows.append(
             ("underdetermined", f"{count:,}: their clamps fit several patterns; clamp more")

@@ -182,7 +182,7 @@ class Result(Tabular):
     def underdetermined(self) -> Bools:
         """Runs of a homogeneous network whose clamps do not single out one pattern."""
         marks, closed = np.zeros(len(self), bool), ~np.isnan(self.clamps)
-        if any(group.is_homogeneous for group in self.netlist.trained):
+        if self.netlist.is_homogeneous:
             for runs in alike(closed):
                 marks[runs] = self.netlist.underdetermined(closed[runs[0]])
         return marks

@@ -55,9 +55,8 @@ class Netlist:
         self, document: Mapping[str, Any], overrides: Overrides = (), *, path: Path | None = None
     ) -> None:
         self.path = path
-        folders = [path.parent] if path else [Path()]
         with located(path):
-            self._adopt(overridden(canonical(document, folders), overrides, [*folders, Path()]))
+            self._adopt(overridden(canonical(document, self.folders[:1]), overrides, self.folders))
 
     def _adopt(self, document: Document) -> None:
         self.document: Document = {"version": 1} | document
@@ -65,9 +64,8 @@ class Netlist:
 
     def set(self, overrides: Overrides) -> "Netlist":
         """A copy with some keys changed, as by `--set`."""
-        folders = [self.path.parent, Path()] if self.path else [Path()]
         with located(self.path):
-            changed = self._like(overridden(self.document, overrides, folders))
+            changed = self._like(overridden(self.document, overrides, self.folders))
         if "design" in vars(self) and self._same_design(changed):
             vars(changed)["design"] = self.design
         return changed
@@ -115,6 +113,11 @@ class Netlist:
     @property
     def name(self) -> str:
         return self.spec.name or (self.path.stem if self.path else "netlist")
+
+    @property
+    def folders(self) -> list[Path]:
+        """Where a file that a change names is looked for: beside the netlist, and then here."""
+        return [self.path.parent, Path()] if self.path else [Path()]
 
     @property
     def files(self) -> list[Path]:
@@ -168,6 +171,11 @@ class Netlist:
     @property
     def trained(self) -> tuple[Trained, ...]:
         return self.design.trained
+
+    @property
+    def is_homogeneous(self) -> bool:
+        """Whether some layers were trained with no clamped source, so that any may be clamped."""
+        return any(group.is_homogeneous for group in self.trained)
 
     @property
     def patterns(self) -> Floats:

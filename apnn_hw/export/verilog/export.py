@@ -110,8 +110,7 @@ def prepared(
     if until is None and netlist.spec.max_steps:
         steps = netlist.spec.max_steps
     elif until is None:
-        needed = schedule.steps_by(int(simulate(netlist, runs).settling_time_ps.max()))
-        steps = max(structure.wrapping.max_steps, 2 * needed)
+        steps = structure.steps_to_allow(int(simulate(netlist, runs).settling_time_ps.max()))
     else:
         with located("until"):
             steps = schedule.steps_by(parse_time(until, netlist.spec.time_unit))

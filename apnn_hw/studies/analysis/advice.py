@@ -36,7 +36,7 @@ class AllFigures(TimingAnalysis, WordLengths, Convergence, Capacity, Links):
 
 
 def advice(netlist: Netlist, report: AllFigures) -> list[str]:
-    if not report.clamp_masks and any(group.is_homogeneous for group in netlist.trained):
+    if not report.clamp_masks and netlist.is_homogeneous:
         return ["Nothing is clamped, so any stored pattern is a steady state. Give --stimulus."]
     refused = list(_library(netlist, report))
     said = refused or [

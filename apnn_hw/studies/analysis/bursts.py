@@ -27,8 +27,7 @@ def longest_burst(netlist: Netlist) -> int | None:
     That error is the root of the squares of three: the weights', the noise's, and the dead band.
     """
     circuit, patterns = netlist.circuit, netlist.library.ideal_rows(slice(_MOST_PATTERNS))
-    is_homogeneous = any(group.is_homogeneous for group in netlist.trained)
-    if not (is_homogeneous and len(patterns)) or circuit.loop_linearity:
+    if not (netlist.is_homogeneous and len(patterns)) or circuit.loop_linearity:
         return None
     samples, places = sample_places(netlist.spec, netlist.reader())
     if not 0 < len(places) <= _MOST_SAMPLES:

@@ -9,12 +9,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from apnn_hw import limits
-from apnn_hw.arrays import Bools, Floats, Ints, alike
+from apnn_hw.arrays import Bools, Floats, Ints, alike, distinct, evenly
 from apnn_hw.circuit import Circuit
 from apnn_hw.engines import Result, simulate
 from apnn_hw.engines.probe import Fate, probe
 from apnn_hw.engines.reference import ideal_answers
-from apnn_hw.engines.stimuli import Stimuli, read_stimuli
+from apnn_hw.engines.stimuli import Stimuli, final_clamps
 from apnn_hw.errors import InputError, require_number
 from apnn_hw.loop.linear import linearized, small_signal_circuit
 from apnn_hw.netlist import Netlist
@@ -23,7 +23,7 @@ from apnn_hw.reports import Report
 from apnn_hw.theory.measures import mean_squared_error
 from apnn_hw.theory.training import rank
 
-__all__ = ["STANDARD_ERRORS", "Errors", "Workload", "final_clamps", "total_error"]
+__all__ = ["STANDARD_ERRORS", "Errors", "Workload", "total_error"]
 
 _NOISY_RUNS = 1024
 STANDARD_ERRORS = 4
@@ -86,7 +86,7 @@ class Workload:
             masks = inputs[None] if inputs.any() else _random_masks(netlist)
         else:
             clamps = final_clamps(netlist, stimuli)
-            masks = _distinct(~np.isnan(clamps))
+            masks = distinct(~np.isnan(clamps))
             if not len(library) or not (stimuli is None or masks[:, floating].any()):
                 return cls.unseen(netlist, clamps, input_noise, seed)
         runs = max(min(len(masks) * len(library), most_runs), len(masks), len(library))
@@ -117,14 +117,14 @@ class Workload:
     @cached_property
     def masks(self) -> Bools:
         """Each distinct set of closed switches."""
-        return _distinct(~np.isnan(self.clamps))
+        return distinct(~np.isnan(self.clamps))
 
     def sampled(self, rows: Ints | Bools) -> "Workload":
         return replace(self, clamps=self.clamps[rows], targets=self.targets[rows], is_sample=True)
 
     def thinned(self, runs: int) -> "Workload":
         """So many of its runs, evenly spread."""
-        return self.sampled(np.unique(np.linspace(0, len(self.clamps) - 1, runs).astype(int)))
+        return self.sampled(evenly(len(self.clamps), runs))
 
     def on(self, netlist: Netlist, *, anew: bool = False) -> "Workload":
         """The same runs for a netlist whose hidden neurons may be others.
@@ -170,8 +170,7 @@ class Workload:
         return (self.clamps + self.input_noise * self.noise(0)).reshape(-1, len(self.floating))
 
     def run(self, netlist: Netlist, clamps: Floats | None = None, until_ps: int = 0) -> Result:
-        neurons = np.flatnonzero(netlist.circuit.visible)
-        stimuli = Stimuli.steady(neurons, (self.clamps if clamps is None else clamps)[:, neurons])
+        stimuli = Stimuli.of_clamps(netlist.circuit, self.clamps if clamps is None else clamps)
         return simulate(netlist, stimuli, until=f"{until_ps}ps" if until_ps else None)
 
     def squared_errors(self, states: Floats, against: Floats | None = None) -> Floats:
@@ -239,15 +238,6 @@ class Workload:
             total_error_interval=(float(low), float(high)),
             failing_share=float(np.mean(squares > limit**2)),
         )
-
-
-def final_clamps(netlist: Netlist, stimuli: Any) -> Floats:
-    given = read_stimuli(netlist, stimuli)
-    return given.final_clamps(netlist.circuit.size)
-
-
-def _distinct(masks: Bools) -> Bools:
-    return masks[[runs[0] for runs in alike(masks)]]
 
 
 def _random_masks(netlist: Netlist) -> Bools:

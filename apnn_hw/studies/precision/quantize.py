@@ -10,6 +10,7 @@ import numpy as np
 from apnn_hw.arrays import Floats, Ints
 from apnn_hw.circuit import Layer
 from apnn_hw.engines.reference import steady_states
+from apnn_hw.engines.stimuli import final_clamps
 from apnn_hw.errors import InputError, RequirementError, located, quoted, require_number
 from apnn_hw.hardware.adders import digit_counts
 from apnn_hw.loop.linear import fed_states
@@ -19,7 +20,7 @@ from apnn_hw.progress import Progress, shows_progress
 from apnn_hw.reports import Report, Reported, if_any
 from apnn_hw.studies.measures.costs import costs
 from apnn_hw.studies.measures.fresh_masks import FreshMasks
-from apnn_hw.studies.measures.total_error import Workload, final_clamps
+from apnn_hw.studies.measures.total_error import Workload
 from apnn_hw.theory.pruning import LeastSquares
 from apnn_hw.theory.quantizing import CodePrice, Rounder
 from apnn_hw.theory.search import first_passing

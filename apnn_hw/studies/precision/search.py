@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from apnn_hw.engines.stimuli import final_clamps
 from apnn_hw.errors import InputError, RequirementError, require_number
 from apnn_hw.netlist import Netlist
 from apnn_hw.progress import Progress, shows_progress
 from apnn_hw.reports import Reported
 from apnn_hw.studies.measures.scoring import stimuli_or_test
-from apnn_hw.studies.measures.total_error import Errors, Workload, final_clamps
+from apnn_hw.studies.measures.total_error import Errors, Workload
 from apnn_hw.studies.precision.error_split import ErrorSplit, error_split
 from apnn_hw.studies.precision.pass_map import FEWEST_BITS, Designs, PassMap, Requirement, pass_map
 from apnn_hw.studies.precision.quantize import Quantizer, plainly_rounded

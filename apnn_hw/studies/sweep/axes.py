@@ -46,9 +46,8 @@ class Axis:
 
 
 def read_axes(netlist: Netlist, vary: Vary) -> list[Axis]:
-    folders = [netlist.path.parent, Path()] if netlist.path else [Path()]
     axes: list[Axis] = []
-    points = 1
+    points, folders = 1, netlist.folders
     for text, given in _pairs(vary):
         with located(f"cannot vary {quoted(text)}"):
             keys = tuple(key.strip() for key in _ONE_KEY.findall(str(text)))

@@ -39,8 +39,7 @@ def clamping_of(netlist: Netlist, stimuli: Any) -> Clamping:
     if stimuli is None and not netlist.has_stimulus:
         first = netlist.library.ideal[:_MOST_RUNS] if len(netlist.library.ideal) else 0.0
         clamps = np.where(inputs[None], first, np.nan)
-        is_homogeneous = any(group.is_homogeneous for group in netlist.trained)
-        return Clamping([clamps], np.zeros(1, np.int64), is_known=not is_homogeneous)
+        return Clamping([clamps], np.zeros(1, np.int64), is_known=not netlist.is_homogeneous)
     runs = read_stimuli(netlist, stimuli)
     clamps = runs.final_clamps(circuit.size)
     groups = alike(np.isnan(clamps))
