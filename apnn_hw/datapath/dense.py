@@ -14,7 +14,16 @@ from numba.extending import intrinsic
 from apnn_hw.datapath.shared import element_pointer
 from apnn_hw.datapath.vectors import fused_multiply_add, splat, vector_of
 
-__all__ = ["GROUP", "pack_pair", "pack_word", "sum_both", "sum_doubles", "sum_pairs", "sum_words"]
+__all__ = [
+    "CHANGES_GROUP",
+    "GROUP",
+    "sum_both",
+    "sum_changes",
+    "sum_doubles",
+    "sum_pairs",
+    "sum_scattered_changes",
+    "sum_words",
+]
 
 
 def _has_wide_registers() -> bool:
@@ -25,39 +34,45 @@ def _has_wide_registers() -> bool:
 
 
 GROUP = 8 if _has_wide_registers() else 2
+CHANGES_GROUP = max(GROUP, 4)
+"""Sums that stay integers take half as many registers."""
 _DOUBLE, _I16, _I32, _I64 = ir.DoubleType(), ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
 class _Sums:
     """Emits the running sums of a group."""
 
+    group = GROUP
+
     def __init__(self, builder: Any, width: int, operands: Any) -> None:
         self.builder, self.width, self.vector = builder, width, vector_of(_DOUBLE, width)
         self.out, self.start, self.weights, *self.rest = cgutils.unpack_tuple(builder, operands)
-        self.sums = [cgutils.alloca_once_value(builder, self.first(pe)) for pe in range(GROUP)]
+        self.sums = [cgutils.alloca_once_value(builder, self.first(pe)) for pe in range(self.group)]
 
     def load(self, base: Any, element: Any, index: Any) -> Any:
         index = _I64(index) if isinstance(index, int) else index
         return self.builder.load(element_pointer(self.builder, base, element, index), align=4)
 
     def add_port(self, port: Any) -> None:
-        b, value = self.builder, self.value(port)
-        element = getattr(value.type, "element", value.type)
+        b = self.builder
         for pe, total in enumerate(self.sums):
-            weight = self.load(self.weights, element, b.add(b.mul(port, _I64(GROUP)), _I64(pe)))
+            link = b.add(b.mul(port, _I64(self.group)), _I64(pe))
+            value = self.value(port, link)
+            weight = self.load(self.weights, getattr(value.type, "element", value.type), link)
             b.store(self.added(b.load(total), splat(b, weight, self.width), value), total)
 
     def finish(self) -> None:
+        b = self.builder
         for pe, total in enumerate(self.sums):
-            place = element_pointer(self.builder, self.out, self.vector, _I64(pe))
-            self.builder.store(self.last(pe, self.builder.load(total)), place, align=4)
+            last = self.last(pe, b.load(total))
+            b.store(last, element_pointer(b, self.out, last.type, _I64(pe)), align=4)
 
     # In doubles, and in port order. The other operands are `values` and each port's row there.
 
     def first(self, pe: int) -> Any:
         return self.load(self.start, self.vector, pe)
 
-    def value(self, port: Any) -> Any:
+    def value(self, port: Any, link: Any) -> Any:
         values, rows = self.rest
         return self.load(values, self.vector, self.builder.sext(self.load(rows, _I32, port), _I64))
 
@@ -78,7 +93,7 @@ class _WordSums(_Sums):
     def first(self, pe: int) -> Any:
         return vector_of(_I32, self.width)(None)
 
-    def value(self, port: Any) -> Any:
+    def value(self, port: Any, link: Any) -> Any:
         return self.load(self.rest[0], vector_of(_I32, self.width), port)
 
     def added(self, total: Any, weight: Any, value: Any) -> Any:
@@ -104,6 +119,22 @@ class _PairSums(_WordSums):
         picks = (ir.VectorType(_I32, self.width)(list(range(k, count, 2))) for k in (0, 1))
         even, odd = (b.bitcast(b.shuffle_vector(products, products, p), total.type) for p in picks)
         return b.add(total, b.add(even, odd))
+
+
+class _ChangeSums(_PairSums):
+    """The same, left as `Integers`. They ignore `start`, and the other operand is the panel."""
+
+    group = CHANGES_GROUP
+
+    def last(self, pe: int, total: Any) -> Any:
+        return total
+
+
+class _ScatteredChangeSums(_ChangeSums):
+    """The same, with a last operand that says which row of the panel each weight multiplies."""
+
+    def value(self, port: Any, link: Any) -> Any:
+        return super().value(self.builder.sext(self.load(self.rest[1], _I32, link), _I64), link)
 
 
 def _one_pass(operands: list[Any], *kinds: type[_Sums]) -> Any:
@@ -142,29 +173,11 @@ def sum_both(typing: Any, ports: Any, doubles: Any, words: Any) -> Any:
     return _one_pass([doubles, words], _Sums, _WordSums)
 
 
-def _store_words(builder: Any, panel: Any, index: Any, words: Any) -> None:
-    builder.store(words, element_pointer(builder, panel, words.type, index), align=4)
+@intrinsic
+def sum_changes(typing: Any, pairs: Any, integers: Any) -> Any:
+    return _one_pass([integers], _ChangeSums)
 
 
 @intrinsic
-def pack_word(typing: Any, panel: Any, index: Any, code: Any) -> Any:
-    """Store one port's codes as 32-bit integers."""
-
-    def emit(context: Any, builder: Any, call: Any, arguments: Any) -> None:
-        words = builder.fptosi(arguments[2], vector_of(_I32, panel.width))
-        _store_words(builder, arguments[0], arguments[1], words)
-
-    return types.none(panel, types.int64, code), emit
-
-
-@intrinsic
-def pack_pair(typing: Any, panel: Any, index: Any, even: Any, odd: Any) -> Any:
-    """Store two ports' codes side by side, as 16-bit integers."""
-
-    def emit(context: Any, builder: Any, call: Any, arguments: Any) -> None:
-        low, high = (builder.fptosi(code, vector_of(_I32, panel.width)) for code in arguments[2:])
-        mask, shift = (splat(builder, _I32(value), panel.width) for value in (0xFFFF, 16))
-        words = builder.or_(builder.and_(low, mask), builder.shl(high, shift))
-        _store_words(builder, arguments[0], arguments[1], words)
-
-    return types.none(panel, types.int64, even, odd), emit
+def sum_scattered_changes(typing: Any, pairs: Any, integers: Any) -> Any:
+    return _one_pass([integers], _ScatteredChangeSums)

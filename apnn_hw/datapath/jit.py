@@ -11,7 +11,7 @@ from apnn_hw.arithmetic import draws, elementwise, functions, rounding
 from apnn_hw.datapath.cache import KernelCache
 from apnn_hw.datapath.linking import CompilerForLinking, CompilerOfKernels
 
-__all__ = ["entry", "for_single_runs", "inlined", "subroutine"]
+__all__ = ["entry", "for_single_runs", "for_vectors", "inlined", "subroutine"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,10 +33,18 @@ def subroutine(function: F) -> F:
 
 def for_single_runs(function: F) -> F:
     """Compile a subroutine that does nothing where its first argument holds vectors of runs."""
+    return _only_for(function, vectors=False)
 
+
+def for_vectors(function: F) -> F:
+    """Compile a subroutine that does nothing where its first argument holds a single run."""
+    return _only_for(function, vectors=True)
+
+
+def _only_for(function: F, *, vectors: bool) -> F:
     @overload(function, jit_options=_LINKED, strict=False)
     def choose(*arguments: Any) -> Any:
-        return function if arguments[0].width == 1 else lambda *arguments: None
+        return function if (arguments[0].width > 1) == vectors else lambda *arguments: None
 
     return function
 

@@ -14,6 +14,7 @@ from apnn_hw.datapath.shared import FloatArray, IndexArray, Rows, Shared, record
 
 __all__ = [
     "BANK",
+    "CHANGE_PE",
     "LAYER",
     "PE",
     "SEGMENT",
@@ -121,6 +122,9 @@ BANK = record(
     end_segment=int,
     period_ps=int,
     latency_ps=int,
+    largest_change=int,  # Of a code, for `datapath.changes`; 0 if the bank cannot use that.
+    has_scattered_changes=bool,
+    first_change_pe=int,
 )
 
 PE = record(
@@ -138,6 +142,16 @@ PE = record(
     amplifier_tau_ps=float,
     box_low=float,
     box_high=float,
+)
+
+CHANGE_PE = record(
+    rest_bits=np.int32,
+    rest_mask=np.int32,
+    rounds_up_past=np.int32,
+    # In the first PE of a group: how many words of two weights each has, and where they are.
+    pairs=np.int32,
+    first_word=int,
+    first_row=int,
 )
 
 TILE = record(
@@ -170,6 +184,7 @@ class Datapath(Shared):
     banks: Annotated[Any, BANK]
     pes: Annotated[Any, PE]
     segments: Annotated[Any, SEGMENT]
+    change_pes: Annotated[Any, CHANGE_PE]
     tiles: Annotated[Any, TILE]
     link_ports: IndexArray
     weights: FloatArray
@@ -193,6 +208,7 @@ class Datapath(Shared):
     converted: Rows
     panel: Rows
     tile_rows: Rows
+    changes: Rows
     scratch: Rows
     node_gap: Rows  # The furthest that one of its analog nodes had to go; 0 if none moved.
     # What does not change once the clamped values have arrived.

@@ -13,8 +13,8 @@ import numpy as np
 from apnn_hw.arithmetic import Rounding
 from apnn_hw.arrays import Bools, Floats, Ints
 from apnn_hw.circuit import Circuit, CrossbarPE, Curve, Layer, ProductPE
+from apnn_hw.datapath.changes import OwnLinks, add_changes, rows_for_changes
 from apnn_hw.datapath.channels import Channels, split_into_channels
-from apnn_hw.datapath.dense import GROUP
 from apnn_hw.datapath.layout import (
     BANK,
     LAYER,
@@ -25,7 +25,7 @@ from apnn_hw.datapath.layout import (
 )
 from apnn_hw.datapath.segments import add_doubles, add_integers, add_with_low_bits
 from apnn_hw.datapath.shared import vector_rows
-from apnn_hw.datapath.tables import GrowingArray, Tables, describe_layer, fill, firsts
+from apnn_hw.datapath.tables import GrowingArray, Tables, describe_layer, fill, firsts, padded
 from apnn_hw.datapath.tiles import SPARE_ROWS, add_tiles, has_tiles
 
 __all__ = ["Banking", "Plan"]
@@ -55,10 +55,6 @@ class _Links:
     blocks: Ints
     delay_ps: Ints
     weights: Floats = field(default_factory=lambda: np.zeros((1, 0)))
-
-
-def _padded(pes: int) -> int:
-    return -(-pes // GROUP) * GROUP
 
 
 class Plan:
@@ -110,6 +106,7 @@ class Plan:
             "converted": self._most_ports * layers["has_dac"].any(),
             "panel": self._most_ports,
             "tile_rows": (SPARE_ROWS + 2 * self._most_ports) * layers["passes"].any(),
+            "changes": rows_for_changes(self.banks),
             "scratch": 2,
             "node_gap": 1,
             "hoisted": self._hoisted_rows,
@@ -139,7 +136,7 @@ class Plan:
         source_delay_ps = np.full(self.circuit.size, -1)
         source_delay_ps[links.sources] = links.delay_ps
         together = self._fire_together(layer, members, links, source_delay_ps)
-        cells = _padded(len(members)) * np.count_nonzero(source_delay_ps >= 0)
+        cells = padded(len(members)) * np.count_nonzero(source_delay_ps >= 0)
         plain_sum = layer.accumulator_format is None and not isinstance(layer.pe, ProductPE)
         words = [
             word for b in blocks for word in (b.formats[0], self.circuit[b.source].state_format)
@@ -166,6 +163,8 @@ class Plan:
         starts = channels.starts[:, members]
         if together:
             banks = self._one_bank(layer, pes, links, starts, source_delay_ps, dense)
+            if self.width > 1 and channels.any_order and channels.parts == 1:
+                self._add_changes(banks[0], layer, members, links)
         else:
             banks = self._a_bank_each(layer, pes, links, starts)
         banks["layer"] = index
@@ -179,6 +178,16 @@ class Plan:
         self._hoisted_rows += int(hoisted_rows.sum())
         self._sum_rows = max(self._sum_rows, int(sum_rows.max()))
         self._growing.banks.add(banks)
+
+    def _add_changes(self, bank: Any, layer: Layer, members: Ints, links: _Links) -> None:
+        """Let a bank accumulate changes if all its links that are not hoisted come from itself."""
+        pe_of = np.full(self.circuit.size, -1)
+        pe_of[layer.start + members] = np.arange(len(members))
+        is_live = ~self._hoistable(layer, links)[links.sources]
+        senders = pe_of[links.sources[is_live]]
+        if len(members) > 1 and len(senders) and senders.min() >= 0:
+            loop = OwnLinks(members, links.rows[is_live], senders, links.weights[0, is_live])
+            add_changes(self._growing, bank, layer, self.circuit.sum_range(layer), loop)
 
     def _describe_pes(self, layer: Layer, channels: Channels) -> Any:
         pes = np.zeros(layer.size, PE)
@@ -278,11 +287,11 @@ class Plan:
         bank["ports"], bank["hoisted_ports"] = len(sources), hoistable[sources].sum()
         bank["first_port"] = self._add_ports(layer, sources, delay_ps[sources], block_of[sources])
         if dense:
-            padded = _padded(len(pes))
-            bank["dense"], bank["rows"] = True, padded
-            matrix = np.zeros((len(links.weights), padded, len(sources)))
+            rows = padded(len(pes))
+            bank["dense"], bank["rows"] = True, rows
+            matrix = np.zeros((len(links.weights), rows, len(sources)))
             matrix[:, links.rows, port_of[links.sources]] = links.weights
-            starts = np.pad(starts, ((0, 0), (0, padded - len(pes))))
+            starts = np.pad(starts, ((0, 0), (0, rows - len(pes))))
             hoisted_ports = int(bank["hoisted_ports"])
             bank["first_segment"] = self._growing.segments.size
             for name, ports in (

@@ -7,23 +7,21 @@ import numpy as np
 from apnn_hw.arithmetic import Format
 from apnn_hw.arrays import Floats
 from apnn_hw.datapath.channels import largest_code
-from apnn_hw.datapath.dense import GROUP
 from apnn_hw.datapath.layout import SEGMENT
-from apnn_hw.datapath.tables import Tables, fill
+from apnn_hw.datapath.tables import Tables, by_group, fill
 
-__all__ = ["add_doubles", "add_integers", "add_with_low_bits"]
+__all__ = ["add_doubles", "add_integers", "add_with_low_bits", "fit_16_bits"]
 
 _FEWEST_PORTS = {1: 16, 2: 4}
 """By codes in a word: below this, emptying the integer sums so often costs more than it saves."""
 
 
-def _by_group(matrix: Any) -> Any:
-    """Reorder to [group][port][row of the group], the order in which `dense` reads."""
-    return matrix.reshape(-1, GROUP, matrix.shape[1]).transpose(0, 2, 1)
-
-
 def _add_segment(tables: Tables, **fields: Any) -> None:
     tables.segments.add(fill(np.zeros(1, SEGMENT), **fields))
+
+
+def fit_16_bits(codes: Floats) -> bool:
+    return bool(codes.min() >= -(2**15) and codes.max() < 2**15)
 
 
 def add_doubles(tables: Tables, channels: Floats, first_port: int) -> None:
@@ -36,7 +34,7 @@ def add_doubles(tables: Tables, channels: Floats, first_port: int) -> None:
                 ports=weights.shape[1],
                 channel=channel,
                 has_doubles=True,
-                first_weight=tables.weights.add(_by_group(weights)),
+                first_weight=tables.weights.add(by_group(weights)),
             )
 
 
@@ -45,7 +43,7 @@ def add_integers(
 ) -> bool:
     """Add weights as integer codes, in pieces whose sums cannot leave 32 bits, if that pays."""
     codes = weights / steps[:, None]
-    paired = source.bits <= 16 and codes.min() >= -(2**15) and codes.max() < 2**15
+    paired = source.bits <= 16 and fit_16_bits(codes)
     # An unsigned 16-bit code is moved into the signed range, and its sum moved back.
     offset = 2**15 if paired and largest_code(source) > 2**15 else 0
     reach = 2**15 if offset else largest_code(source)
@@ -66,9 +64,7 @@ def add_integers(
             tables,
             first_port=first_port + first,
             ports=piece.shape[1],
-            first_word=tables.weight_words.add(
-                _by_group(pairs.view(np.int32) if paired else piece)
-            ),
+            first_word=tables.weight_words.add(by_group(pairs.view(np.int32) if paired else piece)),
             codes_per_word=1 + paired,
             code_scale=1 / source.step,
             code_offset=-offset,
@@ -87,8 +83,8 @@ def add_with_low_bits(
         first_port=first_port,
         ports=weights.shape[1],
         has_doubles=True,
-        first_weight=tables.weights.add(_by_group(weights)),
-        first_word=tables.weight_words.add(_by_group(codes.astype(np.int32))),
+        first_weight=tables.weights.add(by_group(weights)),
+        first_word=tables.weight_words.add(by_group(codes.astype(np.int32))),
         codes_per_word=1,
         code_scale=1 / source.step,
         first_scale=tables.weights.add(np.stack([sum_steps, np.zeros_like(sum_steps)], 1)),

@@ -25,7 +25,7 @@ from numba.extending import (
     unbox,
 )
 
-from apnn_hw.datapath.vectors import VectorType
+from apnn_hw.datapath.vectors import IntegersType, VectorType
 
 __all__ = [
     "FloatArray",
@@ -37,6 +37,7 @@ __all__ = [
     "claim",
     "each_run",
     "element_pointer",
+    "integer_rows",
     "record",
     "tail",
     "vector_rows",
@@ -254,6 +255,13 @@ def _emit_tail(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
 def each_run(typing: Any, rows: _PointerType, row: Any) -> Any:
     """One row as an array of doubles, for what must be done a run at a time."""
     return _PointerType(types.float64)(rows, types.int64), _emit_tail
+
+
+@intrinsic
+def integer_rows(typing: Any, rows: _PointerType) -> Any:
+    """The same memory as twice as many rows of `Integers`."""
+    kind = _PointerType(IntegersType(rows.width))
+    return kind(rows), lambda context, builder, call, arguments: arguments[0]
 
 
 @intrinsic

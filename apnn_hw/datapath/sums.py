@@ -9,8 +9,6 @@ from apnn_hw.datapath.analog import convert_ports
 from apnn_hw.datapath.context import count_overflows, round_by_mode
 from apnn_hw.datapath.dense import (
     GROUP,
-    pack_pair,
-    pack_word,
     sum_both,
     sum_doubles,
     sum_pairs,
@@ -18,9 +16,9 @@ from apnn_hw.datapath.dense import (
 )
 from apnn_hw.datapath.jit import inlined, subroutine
 from apnn_hw.datapath.layout import Accumulator, Datapath, Site
-from apnn_hw.datapath.shared import Record, tail
+from apnn_hw.datapath.shared import Record, integer_rows, tail
 from apnn_hw.datapath.tiles import sum_tiles
-from apnn_hw.datapath.vectors import Vector, multiply_add, spread
+from apnn_hw.datapath.vectors import Vector, as_integers, in_pairs, multiply_add, spread
 from apnn_hw.datapath.wide import (
     correct_estimates,
     join_parts,
@@ -236,14 +234,14 @@ def _add_segment(
 def _pack(dp: Datapath, segment: Record, values: Any, rows: Any) -> int:
     """Put the ports' codes in the panel if the segment uses them; return how many words."""
     ports: int = segment.ports
-    scale, offset = segment.code_scale, segment.code_offset
+    scale, offset, panel = segment.code_scale, segment.code_offset, integer_rows(dp.panel)
     if segment.codes_per_word == 2:
         for word in range((ports + 1) >> 1):
             even, odd = values[rows[2 * word]], values[rows[min(2 * word + 1, ports - 1)]]
             even, odd = multiply_add(even, scale, offset), multiply_add(odd, scale, offset)
-            pack_pair(dp.panel, word, even, odd)
+            panel[word] = in_pairs(as_integers(even), as_integers(odd))
         return (ports + 1) >> 1
     words = ports if segment.codes_per_word else 0
     for word in range(words):
-        pack_word(dp.panel, word, values[rows[word]] * scale)
+        panel[word] = as_integers(values[rows[word]] * scale)
     return words

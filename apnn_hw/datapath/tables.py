@@ -7,9 +7,10 @@ import numpy as np
 from apnn_hw.arithmetic import Format
 from apnn_hw.arrays import Ints
 from apnn_hw.circuit import CrossbarPE, Layer
-from apnn_hw.datapath.layout import BANK, PE, SEGMENT, TILE, TriggerCode
+from apnn_hw.datapath.dense import GROUP
+from apnn_hw.datapath.layout import BANK, CHANGE_PE, PE, SEGMENT, TILE, TriggerCode
 
-__all__ = ["GrowingArray", "Tables", "describe_layer", "fill", "firsts"]
+__all__ = ["GrowingArray", "Tables", "by_group", "describe_layer", "fill", "firsts", "padded"]
 
 
 class GrowingArray:
@@ -41,7 +42,7 @@ class Tables:
             GrowingArray(PE),
             GrowingArray(SEGMENT),
         )
-        self.tiles = GrowingArray(TILE)
+        self.tiles, self.change_pes = GrowingArray(TILE), GrowingArray(CHANGE_PE)
         self.link_ports, self.weight_words = GrowingArray(np.int32), GrowingArray(np.int32)
         self.weights, self.starts, self.entries = (
             GrowingArray(float),
@@ -56,6 +57,16 @@ class Tables:
 def firsts(counts: Ints) -> Ints:
     """Where each of consecutive pieces of these lengths starts."""
     return np.cumsum(counts) - counts
+
+
+def padded(pes: int, group: int = GROUP) -> int:
+    return -(-pes // group) * group
+
+
+def by_group(matrix: Any) -> Any:
+    """Reorder to [group][port][row of the group], the order in which `dense` reads."""
+    whole = np.pad(matrix, ((0, -len(matrix) % GROUP), (0, 0))) if len(matrix) % GROUP else matrix
+    return whole.reshape(-1, GROUP, matrix.shape[1]).transpose(0, 2, 1)
 
 
 def fill(records: Any, **fields: Any) -> Any:

@@ -18,7 +18,7 @@ from apnn_hw.datapath.dense import GROUP, sum_doubles
 from apnn_hw.datapath.jit import inlined, subroutine
 from apnn_hw.datapath.layout import TILE, Datapath, Site
 from apnn_hw.datapath.shared import Record, tail
-from apnn_hw.datapath.tables import Tables, fill
+from apnn_hw.datapath.tables import Tables, by_group, fill
 from apnn_hw.datapath.vectors import multiply_add, spread
 
 __all__ = ["SPARE_ROWS", "add_tiles", "has_tiles", "sum_tiles"]
@@ -43,8 +43,8 @@ def add_tiles(tables: Tables, record: Record, layer: Layer) -> None:
             np.zeros(1, TILE),
             first_row=rows.start,
             rows=rows.stop - rows.start,
-            first_weight=tables.weights.add(_by_group(weights)),
-            first_variance=tables.weights.add(_by_group(variance)) if record["read_noise"] else 0,
+            first_weight=tables.weights.add(by_group(weights)),
+            first_variance=tables.weights.add(by_group(variance)) if record["read_noise"] else 0,
             first_factor=tables.weights.add(factors),
             highest_code=limit,
         )
@@ -71,11 +71,6 @@ def add_tiles(tables: Tables, record: Record, layer: Layer) -> None:
         passes=converters.passes,
         pass_base=2.0**converters.input_bits,
     )
-
-
-def _by_group(matrix: Floats) -> Floats:
-    padded = np.pad(matrix, ((0, -len(matrix) % GROUP), (0, 0)))
-    return padded.reshape(-1, GROUP, matrix.shape[1]).transpose(0, 2, 1)
 
 
 @subroutine

@@ -3,6 +3,7 @@
 Compiled code treats a vector as a number. Arithmetic, comparisons and `arithmetic.elementwise` act
 on all runs at once, and a scalar spreads over them. Everything lowers to portable LLVM IR, so it
 works on any CPU. A vector of width 1 is a plain double, so one kernel serves single runs too.
+`Integers` are the same with a wrapping 32-bit integer for each run.
 """
 
 import operator
@@ -19,12 +20,17 @@ from numba.extending import intrinsic, lower_builtin, lower_cast, models, regist
 from apnn_hw.arithmetic import elementwise
 
 __all__ = [
+    "Integers",
+    "IntegersType",
     "Vector",
     "VectorType",
     "any_run",
+    "as_doubles",
+    "as_integers",
     "differing_bits",
     "every_run",
     "fused_multiply_add",
+    "in_pairs",
     "multiply_add",
     "splat",
     "spread",
@@ -33,6 +39,7 @@ __all__ = [
 ]
 
 Vector: TypeAlias = Any
+Integers: TypeAlias = Any
 _DOUBLE, _BIT, _I32 = ir.DoubleType(), ir.IntType(1), ir.IntType(32)
 
 
@@ -51,6 +58,17 @@ class VectorType(types.Type):
         return self if self.can_convert_from(context, other) else None
 
 
+class IntegersType(types.Type):
+    """Numba's type for `width` integers of 32 bits."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Integers{width}")
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, types.Integer) else None
+
+
 def vector_of(element: Any, width: int) -> Any:
     """The IR type of vectors. One run is a plain scalar: LLVM miscompiles vectors of one bit."""
     return ir.VectorType(element, width) if width > 1 else element
@@ -64,6 +82,12 @@ def _width(value: Any) -> int:
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
         super().__init__(manager, vector, vector_of(_BIT if vector.mask else _DOUBLE, vector.width))
+
+
+@register_model(IntegersType)
+class _IntegersModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: IntegersType) -> None:
+        super().__init__(manager, vector, vector_of(_I32, vector.width))
 
 
 def splat(builder: Any, scalar: Any, width: int) -> Any:
@@ -82,21 +106,32 @@ def _spread_scalar(context: Any, builder: Any, source: Any, vector: VectorType, 
     return splat(builder, context.cast(builder, value, source, element), vector.width)
 
 
+@lower_cast(types.Integer, IntegersType)
+def _spread_integer(context: Any, builder: Any, source: Any, vector: Any, value: Any) -> Any:
+    return splat(builder, context.cast(builder, value, source, types.int32), vector.width)
+
+
 def _define(function: Any, takes: str, gives: str, emit: Callable[..., Any]) -> None:
-    """Teach Numba a function of vectors. In its types, V is a vector, M a mask and B a bool."""
+    """Teach Numba a function of vectors.
+
+    In its types, V is a vector, I integers, M a mask and B a bool.
+    """
+    classes = [IntegersType if letter == "I" else VectorType for letter in takes]
 
     class Template(AbstractTemplate):
         key = function
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            width = next((a.width for a in arguments if isinstance(a, VectorType)), None)
-            if width is None or len(arguments) != len(takes):
+            width = next((a.width for a in arguments if isinstance(a, classes[-1])), None)
+            has_integers = any(isinstance(a, IntegersType) for a in arguments)
+            if width is None or len(arguments) != len(takes) or has_integers != ("I" in takes):
                 return None
-            spelt = {"V": VectorType(width), "M": VectorType(width, mask=True), "B": types.boolean}
+            spelt = {"V": VectorType(width), "M": VectorType(width, mask=True)}
+            spelt |= {"I": IntegersType(width), "B": types.boolean}
             return signature(spelt[gives], *(spelt[letter] for letter in takes))
 
     infer_global(function, types.Function(Template))
-    lower_builtin(function, *[VectorType] * len(takes))(
+    lower_builtin(function, *classes)(
         lambda context, builder, _, arguments: emit(builder, *arguments)
     )
 
@@ -145,6 +180,15 @@ def _count_differing_bits(builder: Any, x: Any, y: Any, within: Any) -> Any:
     return builder.sitofp(_llvm("ctpop")(builder, builder.and_(builder.xor(a, b), kept)), x.type)
 
 
+def _convert(name: str, element: Any) -> Callable[..., Any]:
+    return lambda builder, x: getattr(builder, name)(x, vector_of(element, _width(x)))
+
+
+def _join_halves(builder: Any, low: Any, high: Any) -> Any:
+    mask, shift = (splat(builder, _I32(value), _width(low)) for value in (0xFFFF, 16))
+    return builder.or_(builder.and_(low, mask), builder.shl(high, shift))
+
+
 def multiply_add(x: Vector, y: Vector, total: Vector) -> Vector:
     """x × y + total, fused where the CPU can."""
 
@@ -163,6 +207,18 @@ def every_run(mask: Vector) -> Any:
 
 def differing_bits(x: Vector, y: Vector, within: Vector) -> Vector:
     """How many of the bits set in `within` differ between two whole codes."""
+
+
+def as_integers(x: Vector) -> Integers:
+    """Whole numbers that fit 32 bits, as integers."""
+
+
+def as_doubles(x: Integers) -> Vector:
+    """Integers as doubles."""
+
+
+def in_pairs(low: Integers, high: Integers) -> Integers:
+    """Two codes of 16 bits side by side in each integer."""
 
 
 @intrinsic
@@ -193,3 +249,14 @@ _define(multiply_add, "VVV", "V", fused_multiply_add)
 _define(any_run, "M", "B", _compare_bits("!=", 0))
 _define(every_run, "M", "B", _compare_bits("==", -1))
 _define(differing_bits, "VVV", "V", _count_differing_bits)
+
+for _name, _spelling in {"add": "add", "sub": "sub", "and_": "and_", "rshift": "ashr"}.items():
+    _define(getattr(operator, _name), "II", "I", _instruction(_spelling))
+_define(operator.gt, "II", "M", lambda builder, x, y: builder.icmp_signed(">", x, y))
+_define(abs, "I", "I", lambda builder, x: _llvm("smax")(builder, x, builder.neg(x)))
+_define(elementwise.larger, "II", "I", _llvm("smax"))
+_define(elementwise.smaller, "II", "I", _llvm("smin"))
+_define(elementwise.where, "MII", "I", _instruction("select"))
+_define(as_integers, "V", "I", _convert("fptosi", _I32))
+_define(as_doubles, "I", "V", _convert("sitofp", _DOUBLE))
+_define(in_pairs, "II", "I", _join_halves)

@@ -112,8 +112,15 @@ class Wiring:
         # A crossing's word can change long after its source has, so it is never left hoisted.
         stale_for_ps = reach_ps.copy()
         stale_for_ps[crossing_ports] = NEVER
-        is_special = (rings["is_followed"] | rings["switched"])[neurons]
+
+        def by_pe(of_rings: Ints | Bools) -> Ints:
+            return _largest(rings["bank"][neurons], of_rings[neurons], len(banks))
+
+        is_special = rings["is_followed"] | rings["switched"]
         spans = neurons[banks["first_pe"] + banks["size"] - 1] - neurons[banks["first_pe"]] + 1
+        sends_at_once = plan.layers["send_threshold"][banks["layer"]] == 0
+        is_heard = (rings["end_listener"] > rings["first_listener"]) | (rings["bus"] >= 0)
+        slack_ps = banks["period_ps"] - banks["latency_ps"]
         self._clocks = fill(
             np.zeros(len(banks), CLOCK),
             is_self_timed=self_timed,
@@ -122,9 +129,12 @@ class Wiring:
             static_reach_ps=by_bank(stale_for_ps * plan.static[plan.port_sources]),
             first_crossing=np.searchsorted(crossing_ports, banks["first_port"]),
             end_crossing=np.searchsorted(crossing_ports, banks["first_port"] + banks["ports"]),
-            writes_by_copy=(_largest(rings["bank"][neurons], is_special, len(banks)) == 0)
-            & (spans == banks["size"])
-            & (plan.layers["send_threshold"][banks["layer"]] == 0),
+            writes_by_copy=sends_at_once & (by_pe(is_special) == 0) & (spans == banks["size"]),
+            may_run_free=sends_at_once
+            & (banks["largest_change"] > 0)
+            & ~self_timed
+            & (by_pe(is_heard) == 0)
+            & (by_pe(rings["reach_ps"]) <= slack_ps),
         )
 
     def lengthen_rings(self) -> None:

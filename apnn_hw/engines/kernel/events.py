@@ -12,7 +12,15 @@ from apnn_hw.datapath.jit import entry, inlined, subroutine
 from apnn_hw.datapath.shared import Record, claim, each_run, tail, width_of
 from apnn_hw.datapath.vectors import Vector, any_run, every_run, spread
 from apnn_hw.engines.kernel.clocks import due_ps, edge_ps
-from apnn_hw.engines.kernel.history import change_register, read_ports, register
+from apnn_hw.engines.kernel.free_run import run_free
+from apnn_hw.engines.kernel.history import (
+    accepts,
+    change_register,
+    needs_rehoist,
+    read_ports,
+    register,
+    results_in,
+)
 from apnn_hw.engines.kernel.machine import Machine
 from apnn_hw.engines.kernel.recorder import (
     apply_slopes,
@@ -26,7 +34,7 @@ from apnn_hw.engines.kernel.recorder import (
     start_vector,
 )
 from apnn_hw.engines.kernel.routing import read_crossings, reset_routes, serve_buses
-from apnn_hw.engines.kernel.timers import reschedule, wake
+from apnn_hw.engines.kernel.timers import next_frame_ps, reschedule, wake
 
 __all__ = ["Status", "advance"]
 
@@ -116,9 +124,7 @@ def _step(m: Machine) -> bool:
     """Do the next thing that happens, unless these runs have nothing more to show."""
     dp, r, key = m.datapath, m.recorder, m.timer_keys[1]
     now_ps = min(key >> 1, m.bus_due_ps)
-    frame_ps = m.frame_times_ps[r.first_run * r.frames + m.frame] if m.frame < r.frames else NEVER
-    if frame_ps > m.last_horizon_ps:
-        frame_ps = NEVER
+    frame_ps = next_frame_ps(m)
     if m.stops_when_quiet and now_ps > m.active_ps + m.quiet_ps and frame_ps == NEVER:
         return False
     if frame_ps <= now_ps and frame_ps < NEVER:
@@ -136,6 +142,8 @@ def _step(m: Machine) -> bool:
         return True
     if key & 1:
         _fire(m, bank)
+        if m.clocks[bank].may_run_free:
+            run_free(m, bank)
     else:
         _write(m, bank)
     reschedule(m, bank)
@@ -206,7 +214,7 @@ def _fire(m: Machine, index: int) -> None:
     elapsed_ps, clock.fired_ps = now_ps - clock.fired_ps, now_ps
     m.work_left -= bank.size * _WORK_PER_PE + bank.links
     next_change_ps, neuron = NEVER, dp.pes[bank.first_pe].neuron
-    rehoist = clock.hoisted_ps < m.static_changed_ps + clock.static_reach_ps
+    rehoist = needs_rehoist(m, clock)
     fires = bank.size > 1 or any_run(is_firing(dp, layer, neuron))
     if fires and clock.reads_history:
         first = bank.first_port + (0 if rehoist else bank.hoisted_ports)
@@ -234,7 +242,7 @@ def _fire(m: Machine, index: int) -> None:
 
 @inlined
 def _new_slot(m: Machine, index: int) -> Any:
-    """The rows that hold the results of this firing while they are under way."""
+    """Note when this firing's results are due, and return their rows."""
     dp, size, clock = m.datapath, m.datapath.banks[index].size, m.clocks[index]
     if clock.next - clock.oldest > clock.mask:
         m.history_overflowed = 1
@@ -243,7 +251,7 @@ def _new_slot(m: Machine, index: int) -> Any:
     clock.due_ps = due_ps(dp, index, dp.now_ps, clock.due_ps)
     m.slot_due_ps[clock.first_slot + slot] = clock.due_ps
     m.slot_fired_ps[clock.first_slot + slot] = dp.now_ps
-    return tail(m.results, clock.first_row + slot * size)
+    return results_in(m, clock, slot, size)
 
 
 @inlined
@@ -251,7 +259,7 @@ def _write(m: Machine, index: int) -> None:
     dp, r, bank, clock = m.datapath, m.recorder, m.datapath.banks[index], m.clocks[index]
     slot, first_neuron = clock.oldest & clock.mask, dp.pes[bank.first_pe].neuron
     clock.oldest += 1
-    results = tail(m.results, clock.first_row + slot * bank.size)
+    results = results_in(m, clock, slot, bank.size)
     live = dp.horizon_ps[0] >= dp.now_ps
     if clock.writes_by_copy and every_run(live) and not (r.settling or r.tracing or dp.counting):
         differs = _copy_results(m, first_neuron, bank.size, results)
@@ -285,11 +293,9 @@ def _write_each(m: Machine, bank: Record, results: Any, fired_ps: int) -> Vector
     for pe in range(bank.size):
         neuron = dp.pes[bank.first_pe + pe].neuron
         old, new = register(m, neuron), results[pe]
-        differs = new != old
+        differs = (new != old) & accepts(m, neuron, fired_ps)
         if layer.send_threshold:
             differs &= abs(new - old) >= layer.send_threshold
-        if m.rings[neuron].switched:
-            differs &= m.accepts_from_ps[neuron] <= fired_ps
         change_register(m, layer, neuron, old, new, differs & live, watching)
         any_differs |= differs
     return any_differs

@@ -4,17 +4,29 @@ A change costs one entry in its register's short history. A PE that fires looks 
 link by that link's delay, so there is an event for each firing and none for each link.
 """
 
+from typing import Any
+
 from apnn_hw.arithmetic.elementwise import where
 from apnn_hw.arithmetic.units import NEVER
 from apnn_hw.datapath.jit import inlined, subroutine
-from apnn_hw.datapath.shared import Record
-from apnn_hw.datapath.vectors import Vector, any_run
+from apnn_hw.datapath.shared import Record, tail
+from apnn_hw.datapath.vectors import Vector, any_run, spread
 from apnn_hw.engines.kernel.clocks import arrival_ps
 from apnn_hw.engines.kernel.machine import Machine
 from apnn_hw.engines.kernel.recorder import note_change
 from apnn_hw.engines.kernel.timers import wake
 
-__all__ = ["change_register", "extend_history", "last_change", "read_ports", "register", "row_of"]
+__all__ = [
+    "accepts",
+    "change_register",
+    "extend_history",
+    "last_change",
+    "needs_rehoist",
+    "read_ports",
+    "register",
+    "results_in",
+    "row_of",
+]
 
 
 @inlined
@@ -27,6 +39,26 @@ def row_of(ring: Record, change: int) -> int:
 def register(m: Machine, neuron: int) -> Vector:
     ring = m.rings[neuron]
     return m.datapath.values[row_of(ring, ring.newest)]
+
+
+@inlined
+def results_in(m: Machine, clock: Record, firing: int, size: int) -> Any:
+    """The rows that hold the results of a bank's firing while they are under way."""
+    return tail(m.results, clock.first_row + (firing & clock.mask) * size)
+
+
+@inlined
+def accepts(m: Machine, neuron: int, fired_ps: int) -> Vector:
+    """The runs in which a clamp switch lets a result into its register."""
+    if m.rings[neuron].switched:
+        return m.accepts_from_ps[neuron] <= fired_ps
+    return spread(True, m)
+
+
+@inlined
+def needs_rehoist(m: Machine, clock: Record) -> bool:
+    """Whether a static port may have changed since the bank's hoisted sums were made."""
+    return bool(clock.hoisted_ps < m.static_changed_ps + clock.static_reach_ps)
 
 
 @inlined

@@ -50,6 +50,7 @@ CLOCK = record(
     mask=int,
     reads_history=bool,  # Whether any of its sources has a history.
     writes_by_copy=bool,  # Whether its registers have no history, switch or listener.
+    may_run_free=bool,
     is_self_timed=bool,
     has_jittered_ports=bool,
     first_crossing=int,

@@ -35,6 +35,7 @@ __all__ = [
     "note_swings",
     "read_vectors",
     "start_vector",
+    "widen_swing",
 ]
 
 EVENT = record(run=int, time_ps=int, neuron=int, value=float)
@@ -183,7 +184,7 @@ def note_change(
 ) -> None:
     """A register changes at `dp.now_ps` in some runs, all of them within their horizons."""
     watched = changed & (r.watch_ps[0] < dp.now_ps)
-    _widen_swing(r, neuron, old, new, watched)
+    widen_swing(r, neuron, old, new, watched)
     if r.settling:
         left_outside = changed & (abs(old - r.reference[neuron]) > r.band[0])
         r.settled_ps[0] = where(left_outside, dp.now_ps, r.settled_ps[0])
@@ -200,7 +201,7 @@ def note_change(
 
 
 @inlined
-def _widen_swing(r: Recorder, neuron: int, old: Vector, new: Vector, watched: Vector) -> None:
+def widen_swing(r: Recorder, neuron: int, old: Vector, new: Vector, watched: Vector) -> None:
     r.low[neuron] = where(watched, smaller(smaller(old, new), r.low[neuron]), r.low[neuron])
     r.high[neuron] = where(watched, larger(larger(old, new), r.high[neuron]), r.high[neuron])
 
@@ -210,7 +211,7 @@ def note_swings(r: Recorder, dp: Datapath, first: int, count: int, olds: Any, ne
     """All that `note_change` would do for consecutive neurons, when only swings are asked for."""
     watched = r.watch_ps[0] < dp.now_ps
     for index in range(count):
-        _widen_swing(r, first + index, olds[index], news[index], watched)
+        widen_swing(r, first + index, olds[index], news[index], watched)
 
 
 @inlined

@@ -1,9 +1,10 @@
 """Which bank acts next. A key is 2 × time for a write, and 1 more for a firing."""
 
+from apnn_hw.arithmetic.units import NEVER
 from apnn_hw.datapath.jit import inlined, subroutine
 from apnn_hw.engines.kernel.machine import Machine
 
-__all__ = ["reschedule", "wake"]
+__all__ = ["next_frame_ps", "next_of_others_ps", "reschedule", "wake"]
 
 
 @subroutine
@@ -31,3 +32,21 @@ def wake(m: Machine, bank: int, time_ps: int) -> None:
         if fire_ps != clock.fire_ps:
             clock.fire_ps = fire_ps
             reschedule(m, bank)
+
+
+@inlined
+def next_of_others_ps(m: Machine, bank: int) -> int:
+    """When any other bank next acts."""
+    node, key = m.leaves + bank, 2 * NEVER
+    while node > 1:
+        key = min(key, m.timer_keys[node ^ 1])
+        node >>= 1
+    return key >> 1
+
+
+@inlined
+def next_frame_ps(m: Machine) -> int:
+    """When the stimulus next changes, if that is before the last run's horizon."""
+    r = m.recorder
+    frame_ps = m.frame_times_ps[r.first_run * r.frames + m.frame] if m.frame < r.frames else NEVER
+    return frame_ps if frame_ps <= m.last_horizon_ps else NEVER
