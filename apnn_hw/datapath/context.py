@@ -2,7 +2,13 @@
 
 from apnn_hw.arithmetic.draws import extend_key, normal, uniform
 from apnn_hw.arithmetic.elementwise import floor, where
-from apnn_hw.arithmetic.rounding import DITHER_BITS, Rounding, round_code, round_stochastic
+from apnn_hw.arithmetic.rounding import (
+    DITHER_BITS,
+    Overflow,
+    Rounding,
+    round_code,
+    round_stochastic,
+)
 from apnn_hw.datapath.jit import inlined, subroutine
 from apnn_hw.datapath.layout import Datapath, Site
 from apnn_hw.datapath.shared import Record, each_run, width_of
@@ -13,8 +19,10 @@ __all__ = [
     "draw_dither",
     "draw_key",
     "draw_normal",
+    "has_usual_modes",
     "is_closed",
     "is_firing",
+    "modes_of",
     "round_by_mode",
 ]
 
@@ -60,6 +68,23 @@ def draw_dither(dp: Datapath, neuron: int, purpose: int) -> Vector:
     for place in range(width_of(dp)):
         draws[place] = uniform(draw_key(dp, place, neuron, purpose, dp.now_ps))
     return floor(dp.scratch[0] * 2.0**DITHER_BITS) * 2.0**-DITHER_BITS
+
+
+@inlined
+def has_usual_modes(dp: Datapath, layer: Record) -> bool:
+    """Whether a layer rounds and overflows as by default, and nobody counts how often.
+
+    Callers pass the answer on as a constant, so that the usual case compiles to a loop of its own.
+    """
+    is_default = layer.rounding == Rounding.HALF_EVEN and layer.overflow == Overflow.SATURATE
+    return is_default and not dp.counting
+
+
+@inlined
+def modes_of(layer: Record, is_usual: bool) -> tuple[int, int]:
+    if is_usual:
+        return Rounding.HALF_EVEN.value, Overflow.SATURATE.value
+    return layer.rounding, layer.overflow
 
 
 @inlined

@@ -8,11 +8,18 @@ import numpy as np
 from apnn_hw.arithmetic.draws import Purpose
 from apnn_hw.arithmetic.elementwise import clip, rint, where
 from apnn_hw.arithmetic.functions import Function, apply_function
-from apnn_hw.arithmetic.rounding import Overflow, Rounding, fit_code, round_code, round_constant
+from apnn_hw.arithmetic.rounding import Rounding, fit_code, round_code, round_constant
 from apnn_hw.arrays import Floats
 from apnn_hw.circuit import Circuit, Layer
 from apnn_hw.datapath.analog import charge_nodes, with_nonlinearity
-from apnn_hw.datapath.context import count_overflows, is_closed, is_firing, round_by_mode
+from apnn_hw.datapath.context import (
+    count_overflows,
+    has_usual_modes,
+    is_closed,
+    is_firing,
+    modes_of,
+    round_by_mode,
+)
 from apnn_hw.datapath.jit import entry, inlined, subroutine
 from apnn_hw.datapath.layout import Datapath, Site
 from apnn_hw.datapath.plan import Banking, Plan
@@ -42,8 +49,7 @@ def fire(dp: Datapath, bank: Record, elapsed_ps: int, rehoist: bool, results: An
     if layer.adc_nonlinearity:
         for pe in range(bank.size):
             dp.sums[pe] = with_nonlinearity(dp.sums[pe], layer.state, layer.adc_nonlinearity)
-    is_usual = layer.rounding == Rounding.HALF_EVEN and layer.overflow == Overflow.SATURATE
-    if is_usual and not (layer.residual_levels or dp.counting):
+    if has_usual_modes(dp, layer) and not layer.residual_levels:
         _store(dp, bank, results, True)
     else:
         _store(dp, bank, results, False)
@@ -117,10 +123,7 @@ def _relaxed(dp: Datapath, layer: Record, pe: Record, value: Vector) -> Vector:
 
 @inlined
 def _store(dp: Datapath, bank: Record, results: Any, is_usual: bool) -> None:
-    """Round to the state's fraction bits, clip to the box, and apply the overflow mode.
-
-    Callers pass `is_usual` as a constant, so that the usual case compiles to a loop of its own.
-    """
+    """Round to the state's fraction bits, clip to the box, and apply the overflow mode."""
     layer, sums, pes = dp.layers[bank.layer], dp.sums, tail(dp.pes, bank.first_pe)
     boxed = layer.box_relaxation == 1.0 and layer.has_box
     step, lowest, highest = layer.state.step, layer.state.lowest, layer.state.highest
@@ -128,8 +131,7 @@ def _store(dp: Datapath, bank: Record, results: Any, is_usual: bool) -> None:
         for pe in range(bank.size):
             results[pe] = clip(sums[pe], pes[pe].box_low, pes[pe].box_high) if boxed else sums[pe]
         return
-    rounding = Rounding.HALF_EVEN.value if is_usual else layer.rounding
-    overflow = Overflow.SATURATE.value if is_usual else layer.overflow
+    rounding, overflow = modes_of(layer, is_usual)
     carries, counting = not is_usual and layer.residual_levels > 0, not is_usual and dp.counting > 0
     per_step = 1.0 / step
     for pe in range(bank.size):

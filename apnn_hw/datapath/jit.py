@@ -17,13 +17,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no reference counts, and they raise nothing.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_LINKED = _OPTIONS | {"pipeline_class": CompilerForLinking}
-"""Numba's options for a function that only compiled code calls."""
+_LINKED = _OPTIONS | {"pipeline_class": CompilerForLinking, "forceinline": False}
+"""For a function that only compiled code calls. Unless told, it is inlined if its caller is."""
 
 
 def inlined(function: F) -> F:
     """Compile a small function into its callers."""
-    return cast(F, register_jitable(forceinline=True, **_LINKED)(function))
+    return cast(F, register_jitable(**_LINKED | {"forceinline": True})(function))
 
 
 def subroutine(function: F) -> F:

@@ -161,6 +161,7 @@ TILE = record(
     first_variance=int,
     first_factor=int,  # For each PE, what one LSB of the ADC adds to its sum.
     highest_code=float,  # 0 if there is no ADC.
+    is_hoisted=bool,
 )
 
 SEGMENT = record(

@@ -76,7 +76,7 @@ class Plan:
             describe_layer(self.layers[index], layer)
             if firing[layer.span].any():
                 self._add_layer(index, layer, firing[layer.span])
-                add_tiles(self._growing, self.layers[index], layer)
+                add_tiles(self._growing, self.layers[index], circuit, layer)
         self.port_sources, self.port_delay_ps, self.port_jitter_ps = map(
             GrowingArray.joined, self._ports
         )
@@ -173,7 +173,7 @@ class Plan:
         for name in ("period_ps", "latency_ps"):
             banks[name] = getattr(layer.timing, name)[members[: len(banks)]]
         sum_rows = banks["rows"] * len(starts)
-        hoisted_rows = sum_rows * (banks["hoisted_ports"] > 0)
+        hoisted_rows = sum_rows * ((banks["hoisted_ports"] > 0) | has_tiles(layer))
         banks["first_hoisted"] = self._hoisted_rows + firsts(hoisted_rows)
         self._hoisted_rows += int(hoisted_rows.sum())
         self._sum_rows = max(self._sum_rows, int(sum_rows.max()))

@@ -12,14 +12,19 @@ from typing import Annotated, Any, ClassVar, Self, TypeAlias, get_args, get_type
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    infer_getattr,
+    infer_global,
+)
 from numba.extending import (
     NativeValue,
     intrinsic,
+    lower_builtin,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
-    overload,
     register_model,
     typeof_impl,
     unbox,
@@ -206,37 +211,32 @@ def _set_field(context: Any, builder: Any, call: Any, arguments: Any, name: str)
     builder.store(value, element_pointer(builder, arguments[0], value.type, _WORD(slot)))
 
 
-@intrinsic
-def _read(typing: Any, array: _PointerType, index: Any) -> Any:
-    def emit(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        stored = context.get_data_type(array.element)
-        place = element_pointer(builder, arguments[0], stored, arguments[1])
-        return context.unpack_value(builder, array.element, place, align=4)
-
-    return array.element(array, types.int64), emit
+@infer_global(operator.getitem)
+class _ReadTyping(AbstractTemplate):
+    def generic(self, arguments: Any, keywords: Any) -> Any:
+        array = arguments[0]
+        return array.element(array, types.int64) if isinstance(array, _PointerType) else None
 
 
-@intrinsic
-def _write(typing: Any, array: _PointerType, index: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, call: Any, arguments: Any) -> None:
-        base, position, entry = arguments
-        builder.store(entry, element_pointer(builder, base, entry.type, position), align=4)
-
-    return types.none(array, types.int64, array.element), emit
-
-
-@overload(operator.getitem, jit_options={"forceinline": True, "_nrt": False})
-def _getitem(array, index):  # type: ignore[no-untyped-def]
-    if isinstance(array, _PointerType):
-        return lambda array, index: _read(array, index)
-    return None
+@infer_global(operator.setitem)
+class _WriteTyping(AbstractTemplate):
+    def generic(self, arguments: Any, keywords: Any) -> Any:
+        array = arguments[0]
+        is_ours = isinstance(array, _PointerType)
+        return types.none(array, types.int64, array.element) if is_ours else None
 
 
-@overload(operator.setitem, jit_options={"forceinline": True, "_nrt": False})
-def _setitem(array, index, value):  # type: ignore[no-untyped-def]
-    if isinstance(array, _PointerType):
-        return lambda array, index, value: _write(array, index, value)
-    return None
+@lower_builtin(operator.getitem, _PointerType, types.int64)
+def _read(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+    element = call.return_type
+    place = element_pointer(builder, arguments[0], context.get_data_type(element), arguments[1])
+    return context.unpack_value(builder, element, place, align=4)
+
+
+@lower_builtin(operator.setitem, _PointerType, types.int64, types.Any)
+def _write(context: Any, builder: Any, call: Any, arguments: Any) -> None:
+    base, position, entry = arguments
+    builder.store(entry, element_pointer(builder, base, entry.type, position), align=4)
 
 
 @intrinsic

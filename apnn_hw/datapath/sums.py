@@ -6,7 +6,7 @@ from apnn_hw.arithmetic.draws import PURPOSES, Purpose
 from apnn_hw.arithmetic.elementwise import where
 from apnn_hw.arithmetic.rounding import fit_code
 from apnn_hw.datapath.analog import convert_ports
-from apnn_hw.datapath.context import count_overflows, round_by_mode
+from apnn_hw.datapath.context import count_overflows, has_usual_modes, modes_of, round_by_mode
 from apnn_hw.datapath.dense import (
     GROUP,
     sum_both,
@@ -37,8 +37,7 @@ def sum_bank(dp: Datapath, bank: Record, rehoist: bool) -> None:
     """
     layer = dp.layers[bank.layer]
     if layer.passes:
-        _start_at_bias(dp, bank, dp.sums)
-        sum_tiles(dp, bank)
+        _sum_crossbar_in_parts(dp, bank, rehoist)
         return
     if bank.hoisted_ports and rehoist:
         hoisted = tail(dp.hoisted, bank.first_hoisted)
@@ -67,6 +66,19 @@ def sum_bank(dp: Datapath, bank: Record, rehoist: bool) -> None:
     if layer.momentum:
         for pe in range(bank.size):
             dp.sums[pe] += layer.momentum * dp.velocities[dp.pes[bank.first_pe + pe].neuron]
+
+
+@inlined
+def _sum_crossbar_in_parts(dp: Datapath, bank: Record, rehoist: bool) -> None:
+    hoisted = tail(dp.hoisted, bank.first_hoisted)
+    _start_at_bias(dp, bank, dp.sums)
+    if rehoist or dp.counting:  # A converter's overflow counts at every reading.
+        sum_tiles(dp, bank, True)
+        for pe in range(bank.size):
+            hoisted[pe] = dp.sums[pe]
+    for pe in range(bank.size):
+        dp.sums[pe] = hoisted[pe]
+    sum_tiles(dp, bank, False)
 
 
 @inlined
@@ -146,7 +158,10 @@ def _accumulate_one(dp: Datapath, bank: Record, pe: int, start: Any, out: Any, l
                 squared = layer.read_noise and channel == 1
                 out[row] = _sum_in_order(start[row], weights, links, squared)
     elif layer.accumulator == Accumulator.NARROW:
-        total, overflows = _narrow_sum(dp, layer, record, start[pe], links)
+        if has_usual_modes(dp, layer):
+            total, overflows = _narrow_sum(dp, layer, record, start[pe], links, True)
+        else:
+            total, overflows = _narrow_sum(dp, layer, record, start[pe], links, False)
         out[pe], out[bank.rows + pe] = total, start[bank.rows + pe] + overflows
     elif layer.accumulator == Accumulator.NARROW_IN_TWO_PARTS:
         narrow_sum_in_two_parts(dp, bank, pe, start, out, links)
@@ -178,13 +193,15 @@ def _sum_in_any_order(dp: Datapath, total: Vector, weights: Any, links: Any) -> 
     return _sum_in_order(total, weights, (values, rows, ports, link, stop), False)
 
 
-@subroutine
-def _narrow_sum(dp: Datapath, layer: Record, pe: Record, bias: Vector, links: Any) -> Any:
+@inlined
+def _narrow_sum(
+    dp: Datapath, layer: Record, pe: Record, bias: Vector, links: Any, is_usual: bool
+) -> Any:
     """Round each product and fit each addition. A serial PE deals its links round its lanes."""
     values, rows, ports, first, stop = links
     weights = tail(dp.weights, pe.first_weight)
     lowest, highest = layer.accumulator_word.lowest, layer.accumulator_word.highest
-    rounding, overflow, lanes = layer.rounding, layer.overflow, layer.lanes
+    (rounding, overflow), lanes = modes_of(layer, is_usual), layer.lanes
     total, overflows = bias, spread(0.0, dp)
     for lane in range(min(lanes, stop - first)):
         partial = bias if lane == 0 else spread(0.0, dp)
@@ -194,7 +211,8 @@ def _narrow_sum(dp: Datapath, layer: Record, pe: Record, bias: Vector, links: An
             purpose = Purpose.ROUND_PRODUCT.value + link * PURPOSES
             exact = partial + round_by_mode(dp, product, rounding, pe.neuron, purpose)
             partial = fit_code(exact, lowest, highest, overflow)
-            overflows = where(partial != exact, overflows + 1.0, overflows)
+            if not is_usual:
+                overflows = where(partial != exact, overflows + 1.0, overflows)
             link += lanes
         exact = partial if lane == 0 else total + partial
         total = fit_code(exact, lowest, highest, overflow)

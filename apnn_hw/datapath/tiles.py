@@ -11,7 +11,7 @@ import numpy as np
 from apnn_hw.arithmetic.draws import PURPOSES, Purpose
 from apnn_hw.arithmetic.elementwise import clip, rint, trunc, where
 from apnn_hw.arrays import Floats
-from apnn_hw.circuit import CrossbarPE, Layer
+from apnn_hw.circuit import Circuit, CrossbarPE, Layer
 from apnn_hw.datapath.analog import convert_ports, with_read_noise
 from apnn_hw.datapath.context import count_overflows, draw_normal
 from apnn_hw.datapath.dense import GROUP, sum_doubles
@@ -31,12 +31,17 @@ def has_tiles(layer: Layer) -> bool:
     return isinstance(layer.pe, CrossbarPE) and layer.pe.tile_converters is not None
 
 
-def add_tiles(tables: Tables, record: Record, layer: Layer) -> None:
+def add_tiles(tables: Tables, record: Record, circuit: Circuit, layer: Layer) -> None:
     """Add a layer's tiles to the tables, and tell its record where they are."""
     pe = layer.pe
     if not (isinstance(pe, CrossbarPE) and pe.crossbar and pe.tile_converters):
         return
     crossbar, converters, first_tile = pe.crossbar, pe.tile_converters, tables.tiles.size
+    sizes = [block.shape[1] for block in layer.blocks]
+    is_unity = np.repeat([block.unity for block in layer.blocks], sizes)
+    port_of_row = np.argsort(is_unity, kind="stable")
+    sources = [circuit[block.source].start for block in layer.blocks]
+    is_static = np.repeat(circuit.feed_forward[sources], sizes)
 
     def add(rows: slice, weights: Floats, variance: Any, factors: Floats, limit: int) -> None:
         tile = fill(
@@ -47,6 +52,7 @@ def add_tiles(tables: Tables, record: Record, layer: Layer) -> None:
             first_variance=tables.weights.add(by_group(variance)) if record["read_noise"] else 0,
             first_factor=tables.weights.add(factors),
             highest_code=limit,
+            is_hoisted=is_static[port_of_row[rows]].all() and not record["read_noise"],
         )
         tables.tiles.add(tile)
 
@@ -58,7 +64,6 @@ def add_tiles(tables: Tables, record: Record, layer: Layer) -> None:
             weights = crossbar.pair_weights[place, :, rows] / step
             factors = crossbar.scales[place, :, rows.start] * step
             add(rows, weights, variance, factors, converters.highest_code if lsb else 0)
-    is_unity = np.concatenate([np.full(block.shape[1], block.unity) for block in layer.blocks])
     if is_unity.any():
         ones = np.ones((layer.size, int(is_unity.sum())))
         add(slice(crossbar.tiling.rows, len(is_unity)), ones, 0 * ones, ones[:, 0], 0)
@@ -67,15 +72,15 @@ def add_tiles(tables: Tables, record: Record, layer: Layer) -> None:
         first_neuron=layer.start,
         first_tile=first_tile,
         end_tile=tables.tiles.size,
-        first_tile_row=tables.link_ports.add(np.argsort(np.argsort(is_unity, kind="stable"))),
+        first_tile_row=tables.link_ports.add(np.argsort(port_of_row)),
         passes=converters.passes,
         pass_base=2.0**converters.input_bits,
     )
 
 
 @subroutine
-def sum_tiles(dp: Datapath, bank: Record) -> None:
-    """Add every tile's converted sums, for each pass, to the rows of `dp.sums`."""
+def sum_tiles(dp: Datapath, bank: Record, hoisting: bool) -> None:
+    """Add to `dp.sums` the converted sums, in each pass, of the hoisted tiles or of the others."""
     layer = dp.layers[bank.layer]
     values, rows = dp.values, tail(dp.port_rows, bank.first_port)
     if layer.has_dac:
@@ -86,7 +91,8 @@ def sum_tiles(dp: Datapath, bank: Record) -> None:
         _drive_rows(dp, bank, values, rows, significance, count == layer.passes - 1)
         for tile in range(layer.first_tile, layer.end_tile):
             reading += 1
-            _read_tile(dp, bank, dp.tiles[tile], significance, reading)
+            if dp.tiles[tile].is_hoisted == hoisting:
+                _read_tile(dp, bank, dp.tiles[tile], significance, reading)
         significance *= layer.pass_base
 
 

@@ -175,9 +175,15 @@ def _compare_bits(sign: str, bits: int) -> Callable[..., Any]:
 
 
 def _count_differing_bits(builder: Any, x: Any, y: Any, within: Any) -> Any:
-    words = vector_of(ir.IntType(64), _width(x))
-    a, b, kept = (builder.fptosi(value, words) for value in (x, y, within))
-    return builder.sitofp(_llvm("ctpop")(builder, builder.and_(builder.xor(a, b), kept)), x.type)
+    """Few CPUs convert vectors to 64-bit integers. But from 2⁵² up, a double's low bits are one."""
+
+    def low_bits(value: Any, offset: float) -> Any:
+        moved = builder.fadd(value, splat(builder, _DOUBLE(offset), _width(x)))
+        return builder.bitcast(moved, vector_of(ir.IntType(64), _width(x)))
+
+    differing = builder.xor(low_bits(x, 1.5 * 2.0**52), low_bits(y, 1.5 * 2.0**52))
+    count = _llvm("ctpop")(builder, builder.and_(differing, low_bits(within, 2.0**52)))
+    return builder.sitofp(builder.trunc(count, vector_of(_I32, _width(x))), x.type)
 
 
 def _convert(name: str, element: Any) -> Callable[..., Any]:

@@ -178,13 +178,16 @@ def finish_vector(r: Recorder, dp: Datapath) -> None:
         _write_vectors(r, dp.overflows, r.overflow_sites, r.overflow_counts, r.overflow_sites)
 
 
-@subroutine
+@inlined
 def note_change(
     r: Recorder, dp: Datapath, layer: Record, neuron: int, old: Vector, new: Vector, changed: Vector
 ) -> None:
     """A register changes at `dp.now_ps` in some runs, all of them within their horizons."""
-    watched = changed & (r.watch_ps[0] < dp.now_ps)
-    widen_swing(r, neuron, old, new, watched)
+    if dp.now_ps > r.earliest_watch_ps:
+        watched = changed & (r.watch_ps[0] < dp.now_ps)
+        widen_swing(r, neuron, old, new, watched)
+        if r.tracing and r.traced[neuron]:
+            _trace(r, dp, neuron, where(new == new, new + 0.0, math.inf), watched)
     if r.settling:
         left_outside = changed & (abs(old - r.reference[neuron]) > r.band[0])
         r.settled_ps[0] = where(left_outside, dp.now_ps, r.settled_ps[0])
@@ -192,12 +195,9 @@ def note_change(
         r.counters[_CHANGES * r.neurons + neuron] += where(changed, 1.0, 0.0)
         state = layer.state
         if state.step:
-            toggles = differing_bits(
-                old / state.step, new / state.step, state.highest - state.lowest
-            )
+            per_step = 1.0 / state.step
+            toggles = differing_bits(old * per_step, new * per_step, state.highest - state.lowest)
             r.counters[_TOGGLES * r.neurons + neuron] += where(changed, toggles, 0.0)
-    if r.tracing and r.traced[neuron]:
-        _trace(r, dp, neuron, where(new == new, new + 0.0, math.inf), watched)
 
 
 @inlined

@@ -16,8 +16,9 @@ def reschedule(m: Machine, bank: int) -> None:
     node = m.leaves + bank
     keys[node], banks[node] = key, bank
     while node > 1:
-        rival_key, rival = keys[node ^ 1], banks[node ^ 1]
-        bank, key = (rival if rival_key < key else bank), min(key, rival_key)
+        # Who wins is a coin toss, so the winner is looked up with no branch.
+        rival_key = keys[node ^ 1]
+        bank, key = banks[node ^ int(rival_key < key)], min(key, rival_key)
         node >>= 1
         keys[node], banks[node] = key, bank
 
