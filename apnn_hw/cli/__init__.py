@@ -1,5 +1,7 @@
 """The `apnn-hw` command: arguments in, text out. Commands import their work when they run."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -17,6 +19,7 @@ __all__ = ["app", "main", "run_command"]
 
 _GRACE_S = 1.5
 """How long a command may take to tidy up after Ctrl-C."""
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Simulate alternating projection neural network hardware, to the bit and the picosecond.",
@@ -49,6 +52,9 @@ def _leave_soon_after_interrupt() -> None:
 def main() -> None:
     """The installed command."""
     _leave_soon_after_interrupt()
+    # The libraries make very many objects that live for ever, which Python would keep inspecting.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     run_command()
 
 

@@ -132,7 +132,7 @@ class KernelCache:
             yield
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Numba's own cache first loads all that its compiler needs, which a kernel does not.
         if (path := self._path(signature, context.codegen())) and (code := load_checked(path)):
             return CompileResult._rebuild(context, *pickle.loads(code))
         _announce_compiling()
