@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -109,19 +110,25 @@ def with_shared_pairs(terms: Terms, table: Words, add: Adder) -> Terms:
 
 def _worthwhile_pairs(terms: Terms, table: Words) -> tuple[Ints, Ints, Ints]:
     """Disjoint pairs of terms, and a number that pairs have in common if one adder serves them."""
-    count, shifts, bits = len(terms.words), terms.odd_parts[1], table.bits[terms.words]
-    later = terms.counts[terms.owners] - 1 - places_in(terms.owners)
+    low = terms.odd_parts[1] + table.zeros[terms.words]
+    digits = terms.owners, terms.words, terms.weights < 0, low, low + table.bits[terms.words]
+    return _pairs_of(np.array(digits, np.int64).tobytes())
+
+
+@lru_cache(maxsize=16)
+def _pairs_of(digits: bytes) -> tuple[Ints, Ints, Ints]:
+    """This is the slowest step in costing, and many designs in a study have the same digits."""
+    owners, words, is_negative, low, top = np.frombuffer(digits, np.int64).reshape(5, -1)
+    count = len(words)
+    later = np.bincount(owners)[owners] - 1 - places_in(owners)
     later = np.minimum(later, _MOST_PAIRS // count if count <= _FEW_DIGITS else 1)
     one = np.repeat(np.arange(count), later)
     other = one + 1 + places_in(one)
-    low = shifts + table.zeros[terms.words]
-    top = low + bits
     overlaps = np.minimum(top[one], top[other]) - low[other]
     one, other, overlaps = (each[overlaps > 1] for each in (one, other, overlaps))
-    opposed = terms.weights[one] * terms.weights[other] < 0
     apart = low[other] - low[one]
-    keys = (terms.words[one] * len(table) + terms.words[other]) * (apart.max(initial=0) + 1) + apart
-    _, kinds = np.unique(2 * keys + opposed, return_inverse=True)
+    keys = (words[one] * (words.max() + 1) + words[other]) * (apart.max(initial=0) + 1) + apart
+    _, kinds = np.unique(2 * keys + (is_negative[one] ^ is_negative[other]), return_inverse=True)
     # Each use takes these bits off a neuron's heap, and the shared adder is this long.
     saved, price = overlaps - 1, _CARRY_PRICE * (np.maximum(top[one], top[other]) - low[other])
 
