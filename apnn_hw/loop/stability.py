@@ -1,6 +1,6 @@
 """Whether errors die out in a feedback loop with clocks and delays.
 
-One test is exact, and three are sufficient. `docs/guides/timing.md` gives the proofs.
+One test is exact, and three are sufficient. `docs/reference/verdict.md` says when each applies.
 """
 
 import math
@@ -241,7 +241,23 @@ def lockstep_gain(loop: TimedLoop, budget: Budget) -> float:
 
 
 def descent_slack(loop: TimedLoop, budget: Budget) -> float:
-    """Above 0 if writes lower the energy xᵀ(I − W)x by more than stale ports can raise it."""
+    """Above 0 if writes lower the energy xᵀ(I − W)x by more than stale ports can raise it.
+
+    Let x be the error and E = ½ xᵀ(I − W)x, with I − W positive definite. Order the writes in time.
+    One that moves neuron i by s changes E by at most
+
+        −s² (1/α − (1 − Wᵢᵢ)/2) + |s| Σⱼ |Wᵢⱼ| |uⱼ|,
+
+    where uⱼ adds up the writes of j that the firing had not seen, and α is the share of its way
+    that an analog node goes, or 1. Clipping the write to a range keeps this true. Let Nᵢⱼ bound how
+    many writes of j miss, or are missed by, one write of i; latencies, delays, periods and phases
+    give it. Summed over all writes, E falls by at least μ Σ s², where
+
+        2μ = 1 − λmax(N ∘ |W| − diag(Wᵢᵢ + 2/α − 2)).
+
+    If μ > 0 the steps are square-summable, so the error goes to 0. An unsymmetric part of W counts
+    as a disturbance, and a bound on its gain is taken off μ.
+    """
     clocks = loop.clocks
     if loop.linearity > Linearity.CLIPPED or clocks.is_poisson.any() or loop.has_momentum:
         return 0.0

@@ -121,7 +121,7 @@ def test_gains_are_norms_of_the_weights_times_the_steepest_slopes(size):
 
 
 def slack(own, other, overlaps, self_overlaps=0, share=1):
-    """μ (1 − λmax), by the formula of docs/guides/timing.md, for two neurons that are alike."""
+    """μ (1 − λmax), by the formula in `descent_slack`, for two neurons that are alike."""
     risk = overlaps * abs(other) + self_overlaps * abs(own) - own - 2 * (1 / share - 1)
     return min((1 - risk) / 2, 1) * (1 - own - abs(other))
 
