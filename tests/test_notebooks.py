@@ -6,34 +6,22 @@ import sys
 import time
 from dataclasses import fields
 
-import nbclient
-import nbformat
 import numpy as np
 import pytest
 
 import apnn_hw
 from apnn_hw.authoring.recipe import Recipe
 from apnn_hw.progress import report, showing
-from tests.conftest import NETLISTS, ROOT
+from tests.conftest import NETLISTS
 
 XOR = apnn_hw.load(NETLISTS / "xor.toml")
 WIDTHS = {"defaults.state_format": ["s12f7", "s16f11"]}
-
-
-def test_the_example_notebook_runs_and_shows_pictures_and_tables(tmp_path):
-    notebook = nbformat.read(ROOT / "examples/tour.ipynb", 4)
-    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
-    shown = [
-        kind for c in notebook.cells for o in c.get("outputs", ()) for kind in o.get("data", ())
-    ]
-    assert (shown.count("image/png"), shown.count("text/html")) == (2, 3)
-
-
 ANALOG = apnn_hw.load(NETLISTS / "analog_digits.toml", {"layers.y.analog.tau": "20ns"})
 FEW = {"chips": 2, "workers": 1, "progress": True}
 RESULTS = {
     "result": (lambda: apnn_hw.simulate(XOR, progress=True), 4, "y[0]"),
     "costs": (lambda: apnn_hw.costs(apnn_hw.simulate(XOR)), 1, "area_um2"),
+    "activity": (lambda: apnn_hw.simulate(XOR).activity(), 4 * 5, "toggles"),
     "pruned": (lambda: apnn_hw.prune(XOR, 0.5, progress=True), 1, "links"),
     "lot": (lambda: apnn_hw.chip_yield(ANALOG, **FEW), 2, "passed"),
     "budget": (lambda: apnn_hw.error_budget(ANALOG, **FEW), 3, "effect"),
@@ -57,6 +45,24 @@ def test_a_result_prints_briefly_and_is_a_table(make, rows, column):
     assert len(repr(result)) < 400
     assert len(frame) == rows and frame[column].notna().all()
     assert f"<td>{frame.columns[0]}</td>" in result._repr_html_()
+
+
+def test_a_circuit_and_a_technology_print_briefly():
+    assert repr(XOR.circuit) == "<Circuit of 5 neurons and 9 links>"
+    technology = apnn_hw.load_technology("ice40")
+    values = technology.to_dataframe().set_index("key")["value"].to_dict()
+    assert len(repr(technology)) < 80 and values == technology.values
+
+
+def test_every_call_that_can_be_slow_takes_progress():
+    quick = {"accuracy", "fault_map", "load", "load_technology"}
+    quick |= {"plot_front", "plot_sweep", "save_figure"}
+    functions = {name: getattr(apnn_hw, name) for name in apnn_hw.__all__}
+    assert quick == {
+        name
+        for name, each in functions.items()
+        if inspect.isfunction(each) and "progress" not in inspect.signature(each).parameters
+    }
 
 
 def test_a_users_text_stays_text_in_a_table():

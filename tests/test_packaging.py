@@ -6,6 +6,9 @@ import subprocess
 import sys
 import zipfile
 
+import nbclient
+import nbformat
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 import apnn_hw
@@ -20,20 +23,33 @@ def test_the_demo_is_the_digits_workload_on_skewed_clocks(cli, tmp_path):
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_wheel_has_every_file_and_runs_the_demo(tmp_path):
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """An unpacked wheel, from which new processes import the package."""
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    return site
 
+
+def test_the_example_notebook_runs_from_a_wheel_and_shows_each_result_once(site, tmp_path):
+    notebook = nbformat.read(ROOT / "examples/tour.ipynb", 4)
+    notebook.cells.append(nbformat.v4.new_code_cell("print(apnn_hw.__file__)"))
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    shown = [kind for output in outputs for kind in output.get("data", ())]
+    assert (shown.count("image/png"), shown.count("text/html")) == (2, 3)
+    assert outputs[-1]["text"].startswith(str(site))
+
+
+def test_a_wheel_has_every_file_and_runs_the_demo(site, tmp_path):
     def files(root):
         paths = (path for path in (root / "apnn_hw").rglob("*") if path.is_file())
         return {path.relative_to(root) for path in paths if "__pycache__" not in path.parts}
 
     assert files(site) == files(ROOT)
     program = "import apnn_hw; print(apnn_hw.__file__, apnn_hw.demo().outcome[0])"
-    environment = os.environ | {"PYTHONPATH": str(site)}
-    printed = subprocess.check_output(
-        [sys.executable, "-c", program], cwd=tmp_path, env=environment
-    )
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
     assert printed.decode().split() == [str(site / "apnn_hw/__init__.py"), "settled"]
 
 

@@ -14,6 +14,7 @@ from apnn_hw.files.patterns import read_patterns
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.column import columns_named
 from apnn_hw.netlist.mapping import column_map
+from apnn_hw.progress import Progress, shows_progress
 
 __all__ = ["Mapped", "map_patterns"]
 
@@ -28,7 +29,10 @@ class Mapped:
     """The same, with NaN for each floating neuron that is to be recalled."""
 
 
-def map_patterns(netlist: Netlist, source: Any, *, to_test: bool = True) -> Mapped:
+@shows_progress
+def map_patterns(
+    netlist: Netlist, source: Any, *, to_test: bool = True, progress: Progress = None
+) -> Mapped:
     """Put a file, a folder of pictures or an array through the netlist's `[mapping]`.
 
     Inputs are clamped. With no inputs, each row is clamped where it is not blank and the netlist's

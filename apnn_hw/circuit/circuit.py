@@ -25,14 +25,19 @@ FIRST_DOMAIN_KEY = 2**23
 """Draws for a clock are keyed by its neuron's number, or from here on by its domain's."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Circuit:
+    """A netlist as it is built on one chip, with its weights, formats and times worked out."""
+
     layers: tuple[Layer, ...]
     chip: Chip = field(default_factory=lambda: Chip(0, 0))
     notes: tuple[str, ...] = ()
     """What elaboration had to round or could not honour, in words."""
     domains: tuple[Domain, ...] = ()
     buses: tuple[Bus, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Circuit of {self.size:,} neurons and {self.links:,} links>"
 
     def __iter__(self) -> Iterator[Layer]:
         return iter(self.layers)

@@ -34,8 +34,8 @@ Neurons = str | list[str] | None
 ChosenRuns = int | Sequence[int] | Ints | None
 
 
-@dataclass(frozen=True)
-class Activity:
+@dataclass(frozen=True, repr=False)
+class Activity(Tabular):
     """Counts with a row for each run and a column for each neuron."""
 
     firings: Ints
@@ -44,6 +44,14 @@ class Activity:
     """Bits that flipped in the register; 0 for a float one."""
     link_events: Ints
     """Changes sent along the neuron's outgoing links."""
+
+    def __repr__(self) -> str:
+        return "<Activity of {:,} runs and {:,} neurons>".format(*self.firings.shape)
+
+    def _columns(self) -> Columns:
+        row, neuron = np.indices(self.firings.shape)
+        counts = {"row": row, "neuron": neuron} | vars(self)
+        return {name: each.ravel() for name, each in counts.items()}
 
 
 class Result(Tabular):

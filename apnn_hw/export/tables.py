@@ -51,7 +51,8 @@ def trace_cell(text: str) -> str:
     return line.getvalue()
 
 
-def write_states(result: Result, path: str | PathLike[str]) -> None:
+@shows_progress
+def write_states(result: Result, path: str | PathLike[str], *, progress: Progress = None) -> None:
     """Write each run's final values: a `.csv` with its outcome, or a bare `.npy` array."""
     path = Path(path)
     if require_suffix(path, "states") == ".npy":

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from apnn_hw.errors import InputError, choose, located, quoted, suggestion
 from apnn_hw.files import read_toml
+from apnn_hw.reports import Columns, Tabular, columns_of
 
 __all__ = [
     "BUILT_IN",
@@ -40,8 +41,8 @@ _WHOLE_OPERATORS: dict[tuple[str, str], dict[str, float]] = {
 _FIRST_VALUES = {key: value for keys in _WHOLE_OPERATORS.values() for key, value in keys.items()}
 
 
-@dataclass(frozen=True)
-class Technology:
+@dataclass(frozen=True, repr=False)
+class Technology(Tabular):
     """Each key's value, and where that value comes from."""
 
     name: str
@@ -49,6 +50,13 @@ class Technology:
     sources: Mapping[str, str]
     flow: Mapping[str, str] = field(default_factory=dict)
     """What `synthesize` uses: a `liberty` file and its `cell_models`, or an `fpga` family."""
+
+    def __repr__(self) -> str:
+        return f"<Technology {self.name!r}, {len(self.values)} keys>"
+
+    def _columns(self) -> Columns:
+        rows = ({"key": k, "value": v, "source": self.sources[k]} for k, v in self.values.items())
+        return columns_of(rows)
 
     def __getitem__(self, key: str) -> float:
         return self.values[key]

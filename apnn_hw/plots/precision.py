@@ -63,7 +63,7 @@ def draw_bits(request: Request) -> Figure:
         each = ((name, _WIDTHS, errors) for name, errors in curves(netlist, workload, _WIDTHS))
         error_curves(axes, each, request.max_error)
         axes.set(xlabel=label, xticks=_WIDTHS[::2])
-        axes.legend(loc="lower left", ncols=2, columnspacing=1, fontsize="x-small")
+        axes.legend(loc=(0.02, 0.06), ncols=2, columnspacing=1, fontsize="x-small")
     panels[0].set_ylabel("rms recall error")
     figure.suptitle(as_text(netlist.name))
     return figure

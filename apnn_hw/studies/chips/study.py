@@ -60,7 +60,8 @@ def chip_yield(
     return lot
 
 
-def calibrate_chip(netlist: Netlist, stimuli: Any = None) -> Netlist:
+@shows_progress
+def calibrate_chip(netlist: Netlist, stimuli: Any = None, *, progress: Progress = None) -> Netlist:
     """The netlist of its own `chip`, read back and reprogrammed around that chip's errors.
 
     The fit is to the library. The stimuli say only under which clamps the loop must be stable.

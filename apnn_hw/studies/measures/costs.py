@@ -19,6 +19,7 @@ from apnn_hw.hardware.pricing import resources
 from apnn_hw.hardware.structure import Structure
 from apnn_hw.hardware.technology import TechnologyLike
 from apnn_hw.netlist.building import allowed_ps, hardware_of
+from apnn_hw.progress import Progress, shows_progress
 from apnn_hw.reports import Figures
 from apnn_hw.studies.measures.power import crossbar_watts
 
@@ -33,7 +34,10 @@ AREA_PARTS = _PARTS
 ENERGY_PARTS = (*_PARTS, "clock", "wire")
 
 
-def costs(result: Result, technology: TechnologyLike = None, **options: Any) -> Figures:
+@shows_progress
+def costs(
+    result: Result, technology: TechnologyLike = None, *, progress: Progress = None, **options: Any
+) -> Figures:
     """What one recall costs, on average over the runs.
 
     Args:

@@ -90,7 +90,7 @@ class Comparison(Tabular, dict[str, Result]):
 def compare_clockings(
     netlist: Netlist, stimuli: Any = None, until: str | None = None, *, progress: Progress = None
 ) -> Comparison:
-    """Simulate the netlist in each style."""
+    """Simulate the netlist as synchronous, staggered, free-running and self-timed PEs."""
     styles = clockings(netlist).items()
     return Comparison({name: simulate(each, stimuli, until=until) for name, each in styles})
 

@@ -12,6 +12,7 @@ from apnn_hw.arithmetic import parse_time
 from apnn_hw.files import refuse_overwrite, together, write_csv
 from apnn_hw.loop.growth import Budget
 from apnn_hw.netlist import Netlist
+from apnn_hw.progress import Progress, shows_progress
 from apnn_hw.reports import Report
 from apnn_hw.studies.timing.clamping import Clamping, clamping_of
 from apnn_hw.studies.timing.clockings import synchronous, synchronous_period_ps
@@ -32,8 +33,11 @@ class Failure(Report):
     failure_grounds: str
 
 
+@shows_progress
 @together()
-def write_failure(netlist: Netlist, folder: str | PathLike[str], stimuli: Any = None) -> Failure:
+def write_failure(
+    netlist: Netlist, folder: str | PathLike[str], stimuli: Any = None, *, progress: Progress = None
+) -> Failure:
     """Write `failure.toml` and `failure.csv`, if some timing makes the network diverge."""
     path, table = Path(folder, "failure.toml"), Path(folder, "failure.csv")
     refuse_overwrite([path, table], [*netlist.files, stimuli])
