@@ -1,5 +1,7 @@
 """The manual's examples run, in order, in a folder that has a copy of `netlists/`.
 
+The tutorial's folder is empty, as it is for someone who has only installed the package.
+
 - A `console` block has `$ commands`, each followed by what it prints, in which `...` stands for
   anything. A command with nothing below it need only succeed.
 - A `pycon` block is a doctest, and a `python` block is run. A page's blocks share their names.
@@ -59,7 +61,8 @@ def run_command(line, shown, cli, folder):
 
 @pytest.mark.parametrize("page", PAGES, ids=page_id)
 def test_examples_do_what_the_page_says(page, cli, tmp_path):
-    shutil.copytree(NETLISTS, tmp_path / "netlists")
+    if page.name != "tutorial.md":
+        shutil.copytree(NETLISTS, tmp_path / "netlists")
     names = {}
     for language, text in BLOCK.findall(page.read_text(encoding="utf-8")):
         if saved := re.match(r"# ([\w-]+\.\w+)\n", text):
@@ -96,7 +99,7 @@ def test_an_experiment_writes_each_table_of_results(page):
     text = page.read_text(encoding="utf-8")
     source = "".join(path.read_text("utf-8") for path in ROOT.glob("experiments/*.py"))
     names = re.findall(r"^<!-- (\S+) -->\n\|", text, re.MULTILINE)
-    assert len(names) == text.count("\n| --- ")
+    assert len(names) == text.count("\n| --- ") == text.count("<!--")
     assert [name for name in names if f'"{name}"' not in source] == []
 
 
