@@ -17,9 +17,11 @@ from tests.conftest import NETLISTS, ROOT
 
 def test_the_demo_is_the_digits_workload_on_skewed_clocks(cli, tmp_path):
     summary = cli("demo", "--json")
-    expected = apnn_hw.simulate(apnn_hw.load(NETLISTS / "digits.toml", ["defaults.skew=5ns"]))
+    timing = ["defaults.skew=5ns", "defaults.latency=auto"]
+    expected = apnn_hw.simulate(apnn_hw.load(NETLISTS / "digits.toml", timing))
     assert [run["state"]["y"] for run in summary["runs"]] == expected.state["y"].tolist()
     assert (summary["outcome"], summary["rms_error"] < 1e-3) == ("settled", True)
+    assert summary["notes"] == []
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
 
 
