@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from apnn_hw.arrays import Bools, Ints
-from apnn_hw.circuit import Circuit, Layer, Linearity
+from apnn_hw.circuit import Block, Circuit, Layer, Linearity
 from apnn_hw.circuit.paths import Paths
 from apnn_hw.loop.growth import Budget
 from apnn_hw.loop.stability import Clocks, TimedLoop
@@ -35,23 +35,14 @@ def parts_of(circuit: Circuit, closed: Bools, tick_ps: int, budget: Budget) -> I
     if not blocks:
         return
     budget.spend(60 * sum(len(block) for _, block in blocks) + 1e6)
-    columns = [
-        (
-            *circuit.ends(layer, block),
-            block.weights,
-            block.delay_ps,
-            np.full(len(block), block.delay_jitter_ps) + block.wait_ps,
-            np.zeros(len(block)) if block.read_variance is None else block.read_variance,
-        )
-        for layer, block in blocks
-    ]
+    passed = np.where(closed, circuit.per_neuron(lambda layer: layer.gain_when_clamped), 1)
+    columns = [_open_links(circuit, layer, block, passed != 0) for layer, block in blocks]
     columns += [each for layer in circuit if layer.momentum for each in _momentum_links(layer)]
-    i, j, weights, delay_ps, jitter_ps, variance = map(np.concatenate, zip(*columns, strict=True))
-    is_raw = np.repeat([b.crossing.kind == "raw" for _, b in blocks], [len(b) for _, b in blocks])
-    is_raw = np.pad(is_raw, (0, len(i) - len(is_raw)))
+    i, j, weights, delay_ps, jitter_ps, variance, is_raw = map(
+        np.concatenate, zip(*columns, strict=True)
+    )
     is_raw = is_raw & circuit.crosses(i, j) if is_raw.any() else is_raw
     gains = circuit.per_neuron(lambda layer: layer.pe.gain)
-    passed = np.where(closed, circuit.per_neuron(lambda layer: layer.gain_when_clamped), 1)
     weights = weights * (gains * (passed != 0))[i] * passed[j]
     live = weights != 0
     graph = sparse.csr_array((weights[live], (i[live], j[live])), shape=(circuit.size,) * 2)
@@ -86,12 +77,22 @@ def parts_of(circuit: Circuit, closed: Bools, tick_ps: int, budget: Budget) -> I
         yield Part(neurons, loop, float(noise.max()), bool(is_raw[own].any()))
 
 
+def _open_links(circuit: Circuit, layer: Layer, block: Block, is_open: Bools) -> tuple[Any, ...]:
+    """The links between neurons that errors can pass, with all that is known of each."""
+    i, j = circuit.ends(layer, block)
+    kept = np.flatnonzero(is_open[i] & is_open[j])
+    variance = 0.0 if block.read_variance is None else block.read_variance
+    jitter_ps, is_raw = block.delay_jitter_ps + block.wait_ps, block.crossing.kind == "raw"
+    facts = i, j, block.weights, block.delay_ps, jitter_ps, variance, is_raw
+    return tuple(np.broadcast_to(each, len(block))[kept] for each in facts)
+
+
 def _momentum_links(layer: Layer) -> Iterator[tuple[Any, ...]]:
     """Momentum as two links of each PE from itself, which read its last two results."""
     own, timing, none = layer.start + np.arange(layer.size), layer.timing, np.zeros(layer.size, int)
     for age, weight in ((1, layer.momentum), (2, -layer.momentum)):
         delay_ps = age * timing.period_ps - timing.latency_ps - timing.period_ps // 2
-        yield own, own, np.full(layer.size, weight), delay_ps, none, none
+        yield own, own, np.full(layer.size, weight), delay_ps, none, none, none > 0
 
 
 def _clocks(circuit: Circuit, tick_ps: int) -> Clocks:

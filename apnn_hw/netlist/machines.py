@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from apnn_hw.arithmetic import Format
 from apnn_hw.circuit import Organization
 from apnn_hw.netlist.document import Keys
 from apnn_hw.netlist.keys.fields import says
 from apnn_hw.netlist.keys.schema import LayerSpec, NetlistSpec
 
-__all__ = ["machine_conflicts", "organization_of"]
+__all__ = ["machine_conflicts", "must_sum_exactly", "organization_of"]
 
 
 def organization_of(spec: NetlistSpec, name: str) -> Organization:
@@ -21,6 +22,12 @@ def organization_of(spec: NetlistSpec, name: str) -> Organization:
         is_programmable=any(each.programmable for each in pair),
         accumulates_changes=layer.accumulate == "changes",
     )
+
+
+def must_sum_exactly(spec: NetlistSpec, name: str) -> bool:
+    """Whether the layer's machine could not have a narrow accumulator."""
+    narrow = spec.layers[name].model_copy(update={"accumulator_format": Format(True, 16, 0)})
+    return any(_of_memories(spec, narrow))
 
 
 def machine_conflicts(spec: NetlistSpec, name: str) -> Iterator[tuple[Keys, str]]:

@@ -44,6 +44,8 @@ def unrounded(netlist: Netlist) -> Circuit:
     edit = netlist.edit().set(netlist.spec.layers, accumulator_format=None)
     for layer, block in multiplied_blocks(circuit):
         edit.link(layer.name, block.source, weight_format="float")
+        if isinstance(analog := edit.written(layer.name, "analog"), dict):
+            edit.set(layer.name, analog=analog | {"slices": 1})  # Slices share out a word's bits.
     return edit.done().design.circuit
 
 

@@ -6,6 +6,7 @@ recall is over in a few tens of steps, so here the steps are counted, mode by mo
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -47,15 +48,25 @@ def fastest_relaxation(
 
     They are stable for every gap up to the largest. A `momentum` that is given is kept.
     """
+    gaps, powers = _binned(masks, largest_gap)
+    return _fastest(gaps.tobytes(), powers.tobytes(), band, largest_gap, momentum)
+
+
+@lru_cache(maxsize=8)
+def _fastest(
+    gap_bytes: bytes, power_bytes: bytes, band: float, largest_gap: float, momentum: float | None
+) -> tuple[float, float]:
+    """A study builds one network in many formats, and this takes longer than all else in that."""
+    gaps = np.frombuffer(gap_bytes)
+    powers = np.frombuffer(power_bytes).reshape(len(gaps), -1).copy()
     betas = np.arange(_GRID) / _GRID if momentum is None else np.array([momentum])
     limits = 2 * (1 + betas[:, None]) / largest_gap
     thetas = np.floor(limits * np.linspace(0.25, 0.99, 38) * _GRID) / _GRID
     beta, theta = np.unique([np.repeat(betas, thetas.shape[1]), thetas.ravel()], axis=1)[..., None]
-    gaps, powers = _binned(masks, largest_gap)
     # Noise and rounding stir the fastest mode too, which overshoots most. It must not ring on.
     powers[-1] += (2 * band) ** 2
     error, before = np.ones((2, len(theta), len(gaps)))
-    squares = np.empty((_STEPS, len(theta), len(masks)))
+    squares = np.empty((_STEPS, len(theta), powers.shape[1]))
     for step in range(_STEPS):
         squares[step] = error**2 @ powers
         error, before = (1 + beta - theta * gaps) * error - beta * before, error

@@ -216,6 +216,9 @@ def _fire(m: Machine, index: int) -> None:
     next_change_ps, neuron = NEVER, dp.pes[bank.first_pe].neuron
     rehoist = needs_rehoist(m, clock)
     fires = bank.size > 1 or any_run(is_firing(dp, layer, neuron))
+    if not fires and not clock.is_self_timed and next_frame_ps(m) == NEVER:
+        clock.fire_ps = NEVER  # Its switch will never open again.
+        return
     if fires and clock.reads_history:
         first = bank.first_port + (0 if rehoist else bank.hoisted_ports)
         next_change_ps = read_ports(m, clock, first, bank.first_port + bank.ports)

@@ -10,6 +10,7 @@ from apnn_hw.arrays import Floats
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.defaults import layer_uses
 from apnn_hw.netlist.elaborate import state_format_for
+from apnn_hw.netlist.machines import must_sum_exactly
 from apnn_hw.studies.measures.total_error import Workload
 
 __all__ = [
@@ -86,6 +87,7 @@ def accumulator_formats(netlist: Netlist, workload: Workload) -> dict[str, Forma
     circuit, formats = netlist.design.circuit, {}
     for layer in circuit:
         has_one = layer.blocks and layer_uses(netlist.document, layer.name, "accumulator_format")
+        has_one = has_one and not must_sum_exactly(netlist.spec, layer.name)
         if has_one and (reach := circuit.sum_range(layer)):
             state = layer.state_format
             fraction_bits = max(reach.format.fraction_bits, state.fraction_bits)
