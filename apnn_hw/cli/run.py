@@ -34,11 +34,9 @@ def run(
     threads: Annotated[int | None, option("N", "By default, all cores.")] = None,
 ) -> Reply:
     """Simulate a netlist: what it recalls, how long that takes, and what precision costs."""
-    from apnn_hw.cli.run_text import run_text
     from apnn_hw.files import together
     from apnn_hw.netlist.building import in_technology
     from apnn_hw.studies.measures.scoring import stimuli_or_test
-    from apnn_hw.studies.measures.summary import run_records
 
     # A long wait for an outcome is announced here, but not for each point of a study.
     logging.basicConfig(format="%(message)s")
@@ -55,6 +53,10 @@ def run(
             from apnn_hw.plots.timing import waveform
 
             apnn_hw.save_figure(waveform(result, neurons=neurons), plot)
+    # These load much of SciPy, which need not be in memory while a large stimulus is read.
+    from apnn_hw.cli.run_text import run_text
+    from apnn_hw.studies.measures.summary import run_records
+
     summary = apnn_hw.summarize(result, expected, each_run=False)
     text = "" if as_json else run_text(result, summary)
     return Reply(summary | {"runs": run_records(result)}, text)

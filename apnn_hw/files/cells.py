@@ -1,7 +1,6 @@
 """How a line of text splits into cells, and what a cell holds."""
 
 import csv
-import math
 import re
 from contextlib import suppress
 from functools import lru_cache
@@ -70,4 +69,4 @@ def number(cell: str) -> float | None:
     if "_" not in cell:  # Python would read 1_0 as 10.
         with suppress(ValueError):
             return float(cell.replace(",", ".") if "," in cell and is_value(cell) else cell)
-    return math.nan if cell.upper() in ("NA", "N/A") else None
+    return float("nan") if cell.upper() in ("NA", "N/A") else None

@@ -133,6 +133,7 @@ def _array(content: bytes, file_name: str, name: str | None) -> Any:
     """An array of doubles, dense or sparse. Names such as `X,y` set several side by side."""
     if name and "," in name:
         parts = [_array(content, file_name, each) for each in name.split(",")]
+        limits.VALUES.check(sum(math.prod(part.shape) for part in parts))
         parts = [part if isinstance(part, np.ndarray) else part.toarray() for part in parts]
         if any(len(parts[0]) not in (len(part), part.size) for part in parts):
             raise InputError("these arrays differ in their number of rows; name others")

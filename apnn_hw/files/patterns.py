@@ -40,8 +40,8 @@ def read_patterns(
     else:
         table = read_table(Path(source))
     grid = table.nearest(replace(expected, columns=None) if table.header else expected)
-    is_stack = len(table.item_shape) == 2 or table.item_shape[2:] == (3,)
-    return replace(grid, blanks=True), table.item_shape if is_stack else None, None
+    shape = getattr(table.content, "shape", ())[1:]  # An array may be a stack of pictures.
+    return replace(grid, blanks=True), shape if len(shape) == 2 or shape[2:] == (3,) else None, None
 
 
 def _as_array(source: Any) -> np.ndarray:

@@ -89,11 +89,6 @@ class Table:
     def sparse(self) -> Any:
         return None if isinstance(self.content, (TextTable, np.ndarray)) else self.content
 
-    @property
-    def item_shape(self) -> tuple[int, ...]:
-        """The shape of each row, which has several axes if the file is a stack of pictures."""
-        return self.content.shape[1:] if isinstance(self.content, np.ndarray) else ()
-
     def grid(
         self, rows: int | None = None, columns: Collection[int] | None = None, **options: bool
     ) -> Grid:

@@ -1,12 +1,12 @@
 """A table in a text file: its separator, its titles and remarks, and its rows of cells."""
 
-import math
 import re
+from array import array
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from itertools import takewhile
-from operator import not_
 from statistics import mode
 from typing import Any
 from warnings import catch_warnings
@@ -36,13 +36,13 @@ def _lines_of(text: str) -> list[str]:
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("−", "-")
     if '"' in text:
         text = _QUOTED_ROW.sub(lambda m: m[0].replace("\n", " ") + "\n" * m[0].count("\n"), text)
-    return ["", *text.split("\n")]
+    return ["", *map(lru_cache(4096)(str), text.split("\n"))]  # Equal lines share one string.
 
 
 @lru_cache(maxsize=4096)  # Most tables repeat a few spellings.
 def _or_nan(cell: str) -> float:
     value = number(cell.strip(' "') if cell.count('"') == 2 else cell.strip())
-    return math.nan if value is None else value
+    return np.nan if value is None else value
 
 
 def _is_heading(row: Cells, data: Cells) -> bool:
@@ -66,7 +66,7 @@ def _is_heading(row: Cells, data: Cells) -> bool:
 def _is_remark(row: Cells, data: Cells) -> bool:
     """Whether a row below the data is prose, starts where they do, and is shaped unlike them."""
     unlike = len(row) != len(data) or 2 * row.count("") > data.count("") + len(row) - 1
-    start = "".join(row[: 1 + len([*takewhile(not_, data)])])
+    start = "".join(row[: next((n + 1 for n, cell in enumerate(data) if cell), 0)])
     return unlike and any(map(is_value, data)) and is_word(start) and _is_heading(row, data)
 
 
@@ -78,7 +78,7 @@ class TextTable:
         if declared := _DECLARED_SEPARATOR.fullmatch(lines[1]):
             lines[1], separator = "", declared[1]
         comments = {at for at, line in enumerate(lines) if _COMMENT.match(line)}
-        used = [at for at, line in enumerate(lines) if line.strip(" ") and at not in comments]
+        used = array("q", (n for n, s in enumerate(lines) if s.strip(" ") and n not in comments))
         sample = [lines[at][:2000] for at in used[-20:]]
         if sum(bool(_LIBSVM_ROW.match(line)) for line in sample) > len(sample) / 2:
             raise InputError(
@@ -93,21 +93,25 @@ class TextTable:
         is_header = len(names) >= len(self.cells(self.body[0])) and not any(map(is_value, names))
         self.headings = [names] * is_header + [*map(self.cells, self.above)]
 
-        self.as_decimals: TextTable | None = None
-        """The same lines as one column, if they are such as `1,5` and two names are not above."""
-        named = any(len(row) == 2 and row[1] for row in self.headings)
-        data = [lines[at].strip() for at in self.body if self.separator == "," and not separator]
-        if not named and all(map(is_value, data)) and "," in "".join(data):
-            self.as_decimals = TextTable(text, source, ";")
-        self.header: Cells | None = (self.as_decimals or self).plain.header
+        # Lines such as `1,5` may be one column of decimals, unless two names stand above them.
+        is_settled = separator or any(len(row) == 2 and row[1] for row in self.headings)
+        doubt = self.separator == "," and not is_settled and any("," in lines[n] for n in self.body)
+        self.has_pairs = doubt and all(is_value(lines[at].strip()) for at in self.body)
+        reading = self.as_decimals if self.has_pairs and self.headings else self
+        self.header: Cells | None = None if reading.has_pairs else reading.plain.header
+
+    @cached_property
+    def as_decimals(self) -> "TextTable":
+        return TextTable("\n".join(self.lines[1:]), self.source, ";")
 
     def cells(self, line: int) -> Cells:
         return split(self.lines[line], self.separator)
 
-    def _find_body(self, used: list[int]) -> None:
+    def _find_body(self, used: Sequence[int]) -> None:
         """Sort these lines into headings `above`, the `body`, remarks below, and empty rows."""
-        filled = [at for at in used if self.lines[at].strip(f'{self.separator} \t\xa0"')]
-        self.empty = sorted(set(used).difference(filled))
+        padding = f'{self.separator} \t\xa0"'
+        filled = array("q", (at for at in used if self.lines[at].strip(padding)))
+        self.empty = [at for at in used if not self.lines[at].strip(padding)]
         last = [*map(self.cells, filled[-20:])]
         data = max(last, key=lambda row: sum(map(is_value, row)), default=())
         end = len(filled) - len([*takewhile(lambda row: _is_remark(row, data), last[::-1])])
@@ -115,14 +119,15 @@ class TextTable:
         self.above = filled[: self._count_headings(filled[:end])] if filled else []
         top = max(self.above, default=0)
         # Files that were joined each bring the header again.
-        self.body = [at for at in filled[:end] if at > top and self.lines[at] != self.lines[top]]
+        body = (at for at in filled[len(self.above) : end] if self.lines[at] != self.lines[top])
+        self.body: Sequence[int] = array("q", body)  # A list would take five times the memory.
         if not self.body:  # With no row of values, the data can only be rows of blanks.
             self.body, self.empty = [at for at in self.empty if at > top and self.cells(at)], []
         if not self.body:
             what = "row of numbers" if filled else "data"
             raise InputError(f"{self.source}: there is no {what} in this file")
 
-    def _count_headings(self, lines: list[int]) -> int:
+    def _count_headings(self, lines: Sequence[int]) -> int:
         height, first, last = len(lines), self.cells(lines[0]), self.cells(lines[-1])
         # Such as "150,4,setosa,virginica", which gives the size of the table below.
         sizes = [(str(height - 1), str(len(last) - label)) for label in (0, 1)]
@@ -141,11 +146,11 @@ class TextTable:
 
     def grid(self, expected: ExpectedShape) -> Grid:
         """The reading that has the expected shape, or else the plainest."""
-        column = self.as_decimals.grid(expected) if self.as_decimals else None
+        fits = expected.allows_width
+        column = self.as_decimals.grid(expected) if self.has_pairs and fits(1) else None
         column = column if column and expected.allows(*column.shape) else None
         # Where two columns would do as well, `2` among `1,5` may be a row cut short.
-        is_uneven = column and any("," not in self.lines[at] for at in self.body)
-        if column and is_uneven and not expected.allows_width(2):
+        if column and not fits(2) and any("," not in self.lines[at] for at in self.body):
             return column
         grid = self._with_empty_runs(data_of(self.plain, expected), expected)
         if column and not expected.allows(*grid.shape):
@@ -167,7 +172,7 @@ class TextTable:
         if not (lines and grid.blanks and expected.empty_rows) or expected.rows == grid.shape[0]:
             return grid
         if expected.rows == grid.shape[0] + len(lines):
-            return data_of(self._read(sorted(self.body + lines)), expected)
+            return data_of(self._read(sorted([*self.body, *lines])), expected)
         # An index column would have labelled a run, and nobody mixes NaN with empty cells.
         if grid.file_columns[0, 0] > 1 or not grid.is_empty.any():
             return grid
@@ -180,7 +185,7 @@ class TextTable:
     def plain(self) -> Grid:
         return self._read(self.body)
 
-    def _read(self, rows: list[int]) -> Grid:
+    def _read(self, rows: Sequence[int]) -> Grid:
         """These lines under their header, read with no regard to the shape that is expected."""
         grid = Grid.of_array(self.source, self._values(rows), rows)
         text_at = partial(_text_at, self.lines, self.separator)
@@ -193,7 +198,7 @@ class TextTable:
         quoted_index = first.startswith('"') and not first.endswith('"')
         return with_header(replace(grid, notes=self.notes), self.headings, quoted_index)
 
-    def _values(self, rows: list[int]) -> np.ndarray:
+    def _values(self, rows: Sequence[int]) -> np.ndarray:
         lines, last = [self.lines[at] for at in rows], self.cells(rows[-1])
         with located(self.source):
             limits.VALUES.check(len(lines) * len(split(max(lines, key=len), self.separator)))

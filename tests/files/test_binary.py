@@ -11,6 +11,8 @@ from scipy.io import savemat
 
 from apnn_hw.errors import InputError
 from apnn_hw.files import read_table
+from apnn_hw.files.grid import ExpectedShape
+from apnn_hw.files.patterns import read_patterns
 
 W = np.array([[1.5, 0, 3], [0, 5, 0]])
 
@@ -55,7 +57,7 @@ def test_other_dimensions():
     assert read_table("line.npy").grid(columns=[1]).shape == (3, 1)
     np.save("images.npy", np.arange(12).reshape(2, 2, 3))
     table = read_table("images.npy")
-    assert table.item_shape == (2, 3)
+    assert read_patterns("images.npy", ExpectedShape())[1] == (2, 3)
     assert table.grid().numbers()[1].tolist() == [6, 7, 8, 9, 10, 11]
 
 
