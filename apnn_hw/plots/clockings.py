@@ -14,6 +14,7 @@ from apnn_hw.engines import Result, simulate
 from apnn_hw.plots.request import Request
 from apnn_hw.plots.style import COLOURS, ON_FILL, as_text, ink, new_figure, styled, time_axis
 from apnn_hw.plots.timing import drawable
+from apnn_hw.studies.timing.clamping import clamping_of
 from apnn_hw.studies.timing.clockings import (
     compare_clockings,
     has_settled,
@@ -27,7 +28,7 @@ _DASHES = ("-", "-", "-", (0, (3, 2)), (0, (1, 1.5)))
 """Some styles often coincide, so the later ones are broken."""
 _SAMPLES = 240
 _MOST_SAMPLED_VALUES = 10_000_000
-_FINE_MAP_LINKS = 200_000
+_FINE_MAP_LINKS, _FINE_MAP_MASKS = 200_000, 32
 
 
 def _compared(request: Request) -> dict[str, Result]:
@@ -99,7 +100,8 @@ def settling_shares(axes: Axes, results: Mapping[str, Result]) -> None:
 @styled
 def draw_stability(request: Request) -> Figure:
     netlist, stimuli = request.netlist, request.stimuli
-    is_fine = netlist.circuit.links <= _FINE_MAP_LINKS
+    masks = len(clamping_of(netlist, stimuli).rows)
+    is_fine = netlist.circuit.links <= _FINE_MAP_LINKS and masks <= _FINE_MAP_MASKS
     delays = list(range(9)) if is_fine else [0, 1, 2, 4, 8]
     # A slow loop bears a θ far above 2, so the map reaches to where even fresh links fail.
     top = 2.2

@@ -34,7 +34,7 @@ def start_up():
     xor = NETLISTS / "xor.toml"
     with tempfile.TemporaryDirectory() as empty:
         cold = os.environ | {"NUMBA_CACHE_DIR": empty}
-        yield "`run` on XOR, compiling first", run_command("run", xor, env=cold)[0], 60
+        yield "`run` on XOR, compiling first", run_command("run", xor, env=cold)[0], 15
     yield "`run` on XOR", timed(lambda: run_command("run", xor))[0], 1.5
     yield "`--help`", timed(lambda: run_command("--help"))[0], 0.3
 

@@ -11,13 +11,13 @@ from experiments.common import NETLISTS
 SHARE, RUNS = 0.02, 256
 
 
-def _comparison(work, dense, pruned, stimuli):
+def _comparison(work, dense, pruned, stimuli, target=5):
     require(pruned.circuit.links <= 1.02 * SHARE * dense.circuit.links, "the share of links")
     (dense_s, _), (pruned_s, states) = ours(dense, stimuli), ours(pruned, stimuli)
     model = apnn_hw.simulate(pruned, stimuli[:1], until=UNTIL, engine="simpy").state["y"]
     require(np.array_equal(states[:1], model), "the compiled engine and SimPy")
     work = f"{work}, {len(stimuli):,} runs × {EDGES} edges"
-    return Comparison(work, "the dense circuit", dense_s, pruned_s, 5)
+    return Comparison(work, "the dense circuit", dense_s, pruned_s, target)
 
 
 def pruned_crops():
@@ -31,9 +31,9 @@ def pruned_crops():
 
 def sparse_loops():
     """The hardest case: the loop is kept, and is so slow that no run comes to rest early."""
-    for work, size, runs, timing in (
-        ("one clock", 512, RUNS, {}),
-        ("a delay for each link", 256, 16, {"delay": {"uniform": ["0ns", "5ns"]}}),
+    for work, size, runs, target, timing in (
+        ("one clock", 512, RUNS, 6, {}),
+        ("a delay for each link", 256, 16, 5, {"delay": {"uniform": ["0ns", "5ns"]}}),
     ):
         dense, stimuli = network(size, runs, state_format="s16", weight_format="s12", **timing)
         weights = dense.circuit.weight_matrix()[size:].toarray()
@@ -42,7 +42,7 @@ def sparse_loops():
         np.fill_diagonal(loop, 0.97)
         blocks = {"layers.y.from.x.weights": weights[:, :size], "layers.y.from.y.weights": loop}
         work = f"a slow loop with {SHARE:.0%} of its links, {size} + {size} PEs, {work}"
-        yield _comparison(work, dense, dense.set(blocks), stimuli)
+        yield _comparison(work, dense, dense.set(blocks), stimuli, target)
 
 
 def prune_crops():

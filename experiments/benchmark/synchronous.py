@@ -77,11 +77,11 @@ def _against_numpy(work, netlist, stimuli, ours_s, states, target):
 
 
 def exact_accumulator():
-    for size, runs in ((128, 1024), (32, 4096), (100, 1000), (384, 256)):
+    for size, runs, target in ((128, 1024, 6), (32, 4096, 4), (100, 1000, 6), (384, 256, 6)):
         work = f"synchronous, {size} + {size} PEs, s16 × s12, {runs:,} runs"
         netlist, stimuli = network(size, runs, **FIXED)
         ours_s, states = ours(netlist, stimuli)
-        yield _against_numpy(work, netlist, stimuli, ours_s, states, 3)
+        yield _against_numpy(work, netlist, stimuli, ours_s, states, target)
         peer_s, expected = apytypes_loop(netlist.circuit, stimuli)
         require(np.array_equal(states, expected), f"{work}, against APyTypes")
         yield Comparison(work, "APyTypes", peer_s, ours_s, 20)

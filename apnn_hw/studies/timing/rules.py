@@ -43,7 +43,7 @@ def judge(
     # Extra delay stands for all up to it, so self-timed PEs must not count as being on a grid.
     tick_ps = 1 if method.extra_delay_ps else clamping.tick_ps
     for case, runs in enumerate(clamping.runs):
-        share = 1 / (len(clamping.runs) - case)
+        share, first = 1 / (len(clamping.runs) - case), len(findings)
         try:
             for part in parts_of(circuit, ~np.isnan(runs[0]), tick_ps, budget):
                 examination = _Examination(circuit, part, runs, clamping.is_known, budget, method)
@@ -51,7 +51,7 @@ def judge(
         except OutOfBudget:
             findings.append(replace(OVER_BUDGET, case=case))
             break
-        if method.rough and not _worst(findings).converges:
+        if method.rough and not all(found.converges for found in findings[first:]):
             break
     if method.growth_only:
         return max(findings, key=lambda found: -1 if found.growth is None else found.growth)
