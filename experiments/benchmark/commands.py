@@ -15,6 +15,7 @@ from experiments.common import NETLISTS
 ANALOG = ["layers.y.analog.tau=100ns", "layers.y.analog.mismatch=0.001"]
 WORKLOADS = {"digits.toml": "digits_16.csv", "crops.toml": "crops_40.npy"}
 NEED_FEW_INPUTS = ("surface", "regions", "hyperplanes")
+NEED_SETS = {"bus": ["buses.main.word_time=400ps", "layers.y.bus=main"]}
 
 
 def _jobs(path, patterns):
@@ -63,7 +64,8 @@ def _jobs(path, patterns):
         if kind not in NEED_FEW_INPUTS:
             yield job(
                 f"plot {kind} NETLIST --out p.png",
-                lambda kind=kind: apnn_hw.plot(kind, load(), "p.png"),
+                lambda kind=kind: apnn_hw.plot(kind, load(NEED_SETS.get(kind, ())), "p.png"),
+                NEED_SETS.get(kind, ()),
             )
 
 
@@ -80,7 +82,7 @@ def every_command():
         for small, large in zip(*sizes, strict=True):
             small[2]()
             times = ((_seconds(work), run_command(*line)[0]) for _, line, work in (small, large))
-            yield f"`{small[0]}`", *(duration(seconds) for pair in times for seconds in pair)
+            yield small[0], *(duration(seconds) for pair in times for seconds in pair)
 
 
 TABLES = [every_command]

@@ -62,10 +62,10 @@ def _hand_over(netlist):
 
 
 CALLS = {
-    "`run`": lambda netlist: apnn_hw.summarize(apnn_hw.simulate(netlist)),
-    "`analyze`": apnn_hw.analyze,
-    "`precision`": lambda netlist: apnn_hw.precision(netlist, 0.02),
-    "`export verilog`, or `yield` of 20 chips": _hand_over,
+    "run": lambda netlist: apnn_hw.summarize(apnn_hw.simulate(netlist)),
+    "analyze": apnn_hw.analyze,
+    "precision": lambda netlist: apnn_hw.precision(netlist, 0.02),
+    "export verilog, or yield of 20 chips": _hand_over,
 }
 SIZES = {24: 5, 150: 37}
 

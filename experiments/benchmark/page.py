@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from itertools import islice
 
+from apnn_hw.files import write_csv
 from experiments.benchmark.harness import duration
 from experiments.common import line, parser, read_rows, write_table
 
@@ -18,6 +19,8 @@ GROUPS = [
     *("growth", "training", "tables", "verdict", "sweep", "pruning", "machines", "explore"),
     *("styles", "commands"),
 ]
+BESIDE_THE_PAGE = ("every_style", "every_command", "every_machine")
+"""These long tables go to CSV files."""
 HEADERS = {
     "comparisons": ("work", "peer", "peer took", "apnn_hw took", "ratio", "target"),
     "budgets": ("work", "took", "budget"),
@@ -73,5 +76,10 @@ def main():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             for table, cells in fresh.submit(measure, group).result():
                 tables.setdefault(table, []).append(cells)
-    for name, rows in tables.items():
-        renew(name, rows, keep_others=bool(asked.groups))
+        # What is measured is kept even if a later group fails. Only a whole run drops old rows.
+        is_whole = not asked.groups and group == GROUPS[-1]
+        for name, rows in tables.items():
+            if name in BESIDE_THE_PAGE:
+                write_csv(asked.out / f"{name}.csv", rows[0], rows[1:])
+            else:
+                renew(name, rows, keep_others=not is_whole)
