@@ -122,7 +122,7 @@ def on_new_rows(name, table, options):
         netlist = apnn_hw.new(train, label=table.shape[1] - 1, seed=seed).netlist
         limits = {"min_accuracy": MIN_ACCURACY, "test": test, "workers": options.workers}
         try:
-            found = apnn_hw.explore(netlist, quick=seed % 5 < 4, **limits)
+            found = apnn_hw.explore(netlist, quick=seed % SPLITS != 4, **limits)
         except apnn_hw.RequirementError as refusal:
             print(f"{name}, split {seed}: {refusal}", flush=True)
             continue

@@ -24,7 +24,8 @@ _AXES = {
     "luts": ("LUTs", 1.0),
 }
 _RIVAL_MARKERS = "sD^"
-_LONG_NUMBER = 1e6
+_LONG_NUMBER = 1e7
+_NEGLIGIBLE = 1e-6
 
 
 def factor(gain: float) -> str:
@@ -46,7 +47,8 @@ def _values(rows: list[Row], key: str) -> Any:
 def _log_axis(axis: Any) -> None:
     """With plain numbers, or powers of ten if any would be long; and enough on a short range."""
     low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1,), numticks=8))
+    subs = (1, 2, 5) if high < 30 * low else (1, 3) if high < 300 * low else (1,)
+    axis.set_major_locator(LogLocator(subs=subs, numticks=8))
     are_long = high >= _LONG_NUMBER or low < 1 / _LONG_NUMBER
     axis.set_major_formatter(
         LogFormatterSciNotation(minor_thresholds=(np.inf, np.inf))
@@ -89,7 +91,9 @@ def _draw_front(found: Exploration) -> Figure:
     if goal.max_error is not None:
         _scatter(left, found, "total_error_bound", "energy_pj")
         left.axvline(goal.max_error, label="limit", **limit)
-        least = np.nanmin(_values([*found.trials, found.baseline], "total_error_bound"))
+        least = np.nanmin(
+            _values([*found.trials, *found.front, found.baseline], "total_error_bound")
+        )
         most = max(1.3 * goal.max_error, 1.05 * found.baseline.get("total_error_bound", 0))
         left.set_xlim(least - 0.05 * (most - least), most)
     elif goal.min_accuracy is not None:
@@ -137,7 +141,9 @@ def step_bars(found: Exploration) -> Figure:
 
 @styled
 def error_bars(parts: Mapping[str, float], total: float, limit: float | None) -> Figure:
-    values = {name: part for name, part in parts.items() if part > 0} | {"total": total}
+    values = {name: part for name, part in parts.items() if part > _NEGLIGIBLE * total} | {
+        "total": total
+    }
     figure, axes, bars = _bars(values, [COLOURS[0]] * (len(values) - 1) + [COLOURS[1]])
     axes.bar_label(bars, fmt="{:.3g}", padding=4, bbox={"color": paper(), "pad": 0.5})
     if limit is not None:

@@ -39,7 +39,7 @@ def _figure(value: Any) -> str:
 
 
 def _time(time_ps: float) -> str:
-    return format_time(float(f"{time_ps:.3g}"))
+    return format_time(float(f"{time_ps:.3g}")).replace("us", "µs")
 
 
 @styled

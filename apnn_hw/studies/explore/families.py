@@ -101,7 +101,8 @@ def architectures(network: Netlist, kept: Kept, *, quick: bool, learns: bool) ->
     families += [Family("iterated", relaxation=theta) for theta in _RELAXATIONS if not quick]
     if not is_factored:
         families += [Family("factored"), Family("factored", momentum=True)][quick:]
-        families.append(Family("folded" if learns else "one-step"))
+        if network.circuit.mask("input").any():
+            families.append(Family("folded" if learns else "one-step"))
     moved = {
         "momentum": lambda k: k.momentum,
         "relaxation": lambda k: k.momentum or k.relaxation != 1,

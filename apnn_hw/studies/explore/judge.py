@@ -17,6 +17,7 @@ from apnn_hw.netlist.building import hardware_of
 from apnn_hw.studies.chips.lots import yield_interval
 from apnn_hw.studies.explore.families import has_loop
 from apnn_hw.studies.explore.goal import Figures, Goal
+from apnn_hw.studies.explore.holdout import LabelledRows
 from apnn_hw.studies.explore.stopping import earliest_stop
 from apnn_hw.studies.measures.costs import costs_of
 from apnn_hw.studies.measures.fresh_masks import FreshMasks
@@ -67,8 +68,8 @@ class Judge:
 
     goal: Goal
     workload: Workload
-    test: Mapped | None = None
-    """Labelled rows on which a classifier must be accurate too."""
+    rows: LabelledRows
+    """A classifier must be accurate on the steering and the blended ones too."""
     fresh: FreshMasks | None = None
     thorough: bool = False
     """Whether to try more chips of an analog design, and to measure an error that has no limit."""
@@ -168,9 +169,13 @@ class Judge:
             rows = Mapped(*(each[:, netlist.circuit.visible] for each in (own.targets, own.clamps)))
             tested = [
                 accuracy_figures(netlist, each, self.goal.input_noise, self.workload.seed)
-                for each in filter(None, (rows, self.test))
+                for each in filter(None, (rows, self.rows.steering))
             ]
-            shares = (each[key] for each in tested for key in ("accuracy", "noisy_accuracy"))
+            shares = [each[key] for each in tested for key in ("accuracy", "noisy_accuracy")]
+            if (blended := self.rows.blended) and min(shares) >= (self.goal.min_accuracy or 0):
+                # Blends lack the ideal network's own mistakes, so they get half the allowance.
+                wrong = 1 - accuracy_figures(netlist, blended, 0, 0)["accuracy"]
+                shares.append(max(1 - 2 * wrong, 0))
             figures |= tested[-1] | {"accuracy_interval": None, "search_accuracy": min(shares)}
         figures["outcome"] = "settled" if (clean.outcome == "settled").all() else min(clean.outcome)
         if netlist.spec.max_steps:

@@ -1,6 +1,7 @@
 """The last measurements of a search: confirming designs, and the figures that are reported."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 from apnn_hw.engines import simulate
@@ -102,6 +103,11 @@ def baseline(space: Space, _: object = None) -> tuple[Trial, Netlist, int]:
     return *in_uniform_words(space, network, bits), bits
 
 
+def _named(changes: Mapping[str, object]) -> str:
+    *others, last = (name for name in changes if changes[name])
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def steps(space: Space, best: Trial, bits: int) -> dict[str, Trial]:
     """The way from the baseline to the best design. All but that keep the baseline's word."""
     family, design, networks = best.network.family, best.design, {}
@@ -115,7 +121,7 @@ def steps(space: Space, best: Trial, bits: int) -> dict[str, Trial]:
         "momentum": family.momentum,
     }
     if any(wiring.values()):
-        networks[" and ".join(name for name in wiring if wiring[name])] = best.network
+        networks[_named(wiring)] = best.network
     rest = {
         "signed digits" if family.by_digits else "precision": True,
         "analog PEs": family.analog,
@@ -125,4 +131,4 @@ def steps(space: Space, best: Trial, bits: int) -> dict[str, Trial]:
         "clocking": design.clocking != "one clock",
     }
     trials = {name: in_uniform_words(space, each, bits)[0] for name, each in networks.items()}
-    return trials | {" and ".join(name for name in rest if rest[name]): best}
+    return trials | {_named(rest): best}

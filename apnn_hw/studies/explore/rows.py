@@ -47,7 +47,7 @@ class Row(DesignKeys):
     """Given only where `accuracy` is that of rows which the search never saw."""
     noisy_accuracy: float | None = if_any(default=None)
     search_accuracy: float | None = if_any(default=None)
-    """The lowest on the rows that steered the search, with noise or without."""
+    """The lowest on the rows that steered the search, with noise or without, and their blends."""
     outcome: str | None = if_any(default=None)
     max_steps: int | None = if_any(default=None)
     """A loop is stopped after so many steps, and its outcome is then `stopped`."""

@@ -144,9 +144,7 @@ def explore(
     if isinstance(stimuli, (str, PathLike)):
         stimuli = read_table(Path(stimuli))
     labelled = None if test is None else map_patterns(netlist, test)
-    searched, rows = split_rows(
-        source, labelled, steers=min_accuracy is not None, has_stimuli=stimuli is not None
-    )
+    searched, rows = split_rows(source, labelled, min_accuracy, has_stimuli=stimuli is not None)
     space = Space(Kept.of(searched, keep), stimuli, rows, goal, quick, rtl)
     space.judge(Family("iterated"))  # Faults of the netlist or the stimuli are raised here.
     given_runs = stimuli.digest if isinstance(stimuli, Table) else pickle.dumps((stimuli, rows))

@@ -113,7 +113,7 @@ class Space:
                 workload = workload.on(
                     wired(self.plain, Family("iterated", hidden=family.hidden)), anew=True
                 )
-            self._judges[family.hidden] = Judge(self.goal, workload, self.rows.steering, self.fresh)
+            self._judges[family.hidden] = Judge(self.goal, workload, self.rows, self.fresh)
         return self._judges[family.hidden]
 
     def _unseen(self, part: int, seed: int) -> Judge:
@@ -124,7 +124,7 @@ class Space:
         elif self._parts:
             workload = self._parts[part]
         first_chip = part * self.goal.chips * bool(self.goal.min_yield)
-        return Judge(self.goal, workload, self.rows.steering, thorough=True, first_chip=first_chip)
+        return Judge(self.goal, workload, self.rows, thorough=True, first_chip=first_chip)
 
     @cached_property
     def confirming(self) -> Judge:
