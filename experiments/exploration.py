@@ -99,7 +99,7 @@ TABLES = {
     "explored machines": (
         ["workload", "best", "best with no other machine", "gain"],
         machines,
-        ("erasures", "bursts"),
+        ("bursts",),
     ),
     "explored for the HX8K": (
         ["`--clock`", "machine", "LUTs", "RAMs", "routed at"],
