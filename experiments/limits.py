@@ -21,7 +21,7 @@ from apnn_hw import limits
 from experiments.common import line, parser, read_rows, write_table
 
 FIXED = {"state_format": "s12f8", "weight_format": "s12f10", "period": "10ns"}
-HEADER = ("what", "limit", "size of the job", "CPU", "memory")
+HEADER = ("what", "limit", "CPU time and peak memory there")
 MOST_REFUSAL_S = 10
 
 
@@ -176,8 +176,8 @@ def row(name, size, most_s):
     cpu_s, peak_gb, refusal = alone(name, size, most_s)
     if refusal:
         raise SystemExit(f"{name} = {size:,} was refused: {refusal}")
-    job = "the limit" if size == limit.most else f"{size:,}"
-    return limit.what, f"{limit.most:,}", job, f"{cpu_s:,.0f} s", f"{peak_gb:.1f} GB"
+    short = "" if size == limit.most else f", for only {size:,}"
+    return limit.what, f"{limit.most:,}", f"{cpu_s:,.0f} s, {peak_gb:.1f} GB{short}"
 
 
 def require_refusal(name, most_s):
