@@ -2,7 +2,7 @@
 
 alkaid is given the best design with plainly pruned and rounded weights, and is compared only if it
 can be imported. Tiles and waves are libraries that the search was not tuned on. Naming
-libraries, workloads or clocks renews only their rows.
+libraries, interfaces or clocks renews only their rows.
 """
 
 import importlib.util
@@ -71,14 +71,14 @@ def machine_of(row):
     return ", ".join(filter(None, parts))
 
 
-def machines(name, options):
+def machines(interface, options):
     """The least energy with every machine, and with a PE for each neuron and a plain loop."""
-    netlist = apnn_hw.load(NETLISTS / f"{name}.toml")
-    best = apnn_hw.explore(netlist, MAX_ERROR, workers=1).best
-    front = apnn_hw.explore(netlist, MAX_ERROR, keep=NEW_MACHINES, workers=1).front
+    netlist, limits = apnn_hw.load(NETLISTS / "bursts.toml"), {"interface": interface, "workers": 1}
+    best = apnn_hw.explore(netlist, MAX_ERROR, **limits).best
+    front = apnn_hw.explore(netlist, MAX_ERROR, keep=NEW_MACHINES, **limits).front
     plain = next(row for row in front if row.architecture != "factored")
     both = (f"{row.energy_pj / 1000:.3g} nJ: {machine_of(row)}" for row in (best, plain))
-    return name, *both, factor(plain.energy_pj / best.energy_pj)
+    return interface, *both, factor(plain.energy_pj / best.energy_pj)
 
 
 def on_hx8k(clock, options):
@@ -97,9 +97,9 @@ TABLES = {
         ("digits", "crops", "tiles", "waves"),
     ),
     "explored machines": (
-        ["workload", "best", "best with no other machine", "gain"],
+        ["`--interface`", "best", "best without those three", "gain"],
         machines,
-        ("bursts",),
+        ("plain", "stream"),
     ),
     "explored for the HX8K": (
         ["`--clock`", "machine", "LUTs", "RAMs", "routed at"],
