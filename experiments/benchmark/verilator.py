@@ -77,7 +77,8 @@ def verilated(netlist, stimuli):
     return np.median([float(call.stderr) for call in calls]), states * floating.state_format.step
 
 
-def against_verilator(size=128, runs=1024):
+def against_verilator(size=64, runs=1024):
+    """A larger network would take the C++ compiler many minutes."""
     if not shutil.which("verilator"):
         print("Verilator is not installed, so its comparison is left out.")
         return
