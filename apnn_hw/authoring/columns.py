@@ -60,8 +60,8 @@ def _columns_of(item: str, may_be_name: bool, names: Sequence[str], width: int) 
         return range(width)[start:stop:step]
     if not names:
         raise InputError(
-            f"{quoted(item)} is no number or range, and the columns have no names; "
-            "write one such as 3, -1 or 0:32"
+            f"{quoted(item)} is no number or range, and no header names all {width} columns; "
+            "give each a name, or count them as in 3, -1 or 0:32"
         )
     if ".." in item:
         first, last = (names.index(choose(end, names, "column")) for end in item.split("..", 1))

@@ -230,7 +230,8 @@ class TextTable:
         # Remarks follow a whole row. In a row that lacks a number, the label moves up instead.
         ends = {is_value(cell) for at in self.body if (cell := self.cells(at)[width - 1])}
         is_title = len(extra) == len(lengths) - 1 and lengths[self.body[0]] == width
-        if len(ends) == 1 and not is_title and not any(is_value(cells[0]) for cells in extra):
+        rest = (cell for cells in extra for cell in cells[: 1 if width == usual else None])
+        if len(ends) == 1 and not is_title and not any(map(is_value, rest)):
             return max(lengths.values())
         odd = next(at for at in lengths if any(self.cells(at)[usual:]) or lengths[at] < usual)
         typical = next(at for at, length in lengths.items() if length == usual)

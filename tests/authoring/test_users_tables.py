@@ -152,6 +152,7 @@ def test_a_memory_never_stores_a_made_up_answer(new):
         ("u,v,c\n1,2,a\n3,4.O,b\n5,6,a\n", "line 3, column 2: '4.O' is not a number"),
         ('u,v,c\n1,"1,200.5",a\n3,"4,000.5",b\n', "line 2, column 2: '1,200.5' is not a number"),
         ("u,v,c\n1,2,a\n3,b\n5,6,a\n", "line 3: this row has 2 cells"),
+        ("c,s,u\na,p,1\nb,q,2\na\nb,p,3\na,q,4\n", "line 4: this row has 1 cell,"),
         ("u,v,c\n1,2,a\n3,inf,b\n5,6,a\n", "line 3, column 2: inf is not a finite"),
     ],
 )

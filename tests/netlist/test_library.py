@@ -29,7 +29,7 @@ def condensings(monkeypatch, tmp_path):
         monkeypatch.setattr(tall, "_LEAST_VALUES", 100)
         monkeypatch.setattr(tall, "condensed", counting)
         monkeypatch.setattr(library, "row_blocks", lambda n, _: arrays.row_blocks(n, 2**14))
-        monkeypatch.setattr(kept, "_source_digest", lambda: "source")
+        monkeypatch.setattr(kept, "source_digest", lambda: "source")
         monkeypatch.setattr(
             cache, "cache_folder", lambda name: folder if "training" in name else kernels(name)
         )
@@ -108,5 +108,5 @@ def test_nothing_stale_is_used(condensings, tmp_path, monkeypatch):
     for path in (tmp_path / "kept").iterdir():
         path.write_bytes(path.read_bytes()[:-1])
     assert check() == 2
-    monkeypatch.setattr(kept, "_source_digest", lambda: "edited")
+    monkeypatch.setattr(kept, "source_digest", lambda: "edited")
     assert check() == 2
