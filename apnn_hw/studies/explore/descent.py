@@ -12,6 +12,7 @@ from apnn_hw.studies.explore.goal import OBJECTIVES, Figures
 from apnn_hw.studies.explore.judge import Assessment, Judge, priced
 from apnn_hw.studies.explore.machines import Implementation
 from apnn_hw.studies.explore.rows import DesignKeys
+from apnn_hw.studies.explore.stopping import awaits_a_stop
 from apnn_hw.studies.sweep.table import refusal
 from apnn_hw.theory.search import first_passing
 
@@ -84,7 +85,8 @@ class Descent:
             found = self._errors_of(choice) or self.judge.stopped(
                 self.judge.assessment(netlist, screen=not family.by_digits), netlist
             )
-            if found.load <= _MOST_LOAD_PRICED:
+            # A loop that fails gets no count of steps, so its price could not be compared.
+            if found.recalls or (found.load <= _MOST_LOAD_PRICED and not awaits_a_stop(netlist)):
                 result = self.judge.run(netlist, found.figures.get("max_steps"))
                 found = priced(found, result, self.judge.goal, machine.stages)
             return described(family, netlist, machine), found

@@ -15,10 +15,9 @@ from apnn_hw.loop.linear import Linearization
 from apnn_hw.netlist import Netlist
 from apnn_hw.netlist.building import hardware_of
 from apnn_hw.studies.chips.lots import yield_interval
-from apnn_hw.studies.explore.families import has_loop
 from apnn_hw.studies.explore.goal import Figures, Goal
 from apnn_hw.studies.explore.holdout import LabelledRows
-from apnn_hw.studies.explore.stopping import earliest_stop
+from apnn_hw.studies.explore.stopping import awaits_a_stop, earliest_stop
 from apnn_hw.studies.measures.costs import costs_of
 from apnn_hw.studies.measures.fresh_masks import FreshMasks
 from apnn_hw.studies.measures.scoring import accuracy
@@ -102,17 +101,15 @@ class Judge:
 
     def stopped(self, found: Assessment, netlist: Netlist) -> Assessment:
         """With the fewest `max_steps` that keep a digital loop on one clock within the limits."""
-        circuit, figures, limit = netlist.circuit, dict(found.figures), self.goal.max_error
-        is_digital = not any(layer.pe.is_analog for layer in circuit)
-        can_stop = is_digital and Schedule(circuit).is_one_clock and has_loop(circuit)
-        if not (found.recalls and can_stop) or netlist.spec.max_steps:
+        figures, limit = dict(found.figures), self.goal.max_error
+        if not (found.recalls and awaits_a_stop(netlist)):
             return found
         spare = None
         if limit and self.goal.min_accuracy is None:
             spare = _SPENT_ON_STOPPING * (limit**2 - figures["total_error_bound"] ** 2)
         own = self.workload.on(netlist)
-        rest_ps = circuit.quiet_ps * len(circuit.layers) + int(own.forgetting_ps(netlist))
-        stop = earliest_stop(netlist, self.fresh.sample if self.fresh else own, rest_ps, spare)
+        runs = self.fresh.sample if self.fresh else own
+        stop = earliest_stop(netlist, runs, own.arrival_ps(netlist), spare)
         for key, added in (("total_error", stop.added), ("total_error_bound", stop.added_bound)):
             if key in figures:
                 figures[key] = math.sqrt(figures[key] ** 2 + max(added, 0))
@@ -144,7 +141,12 @@ class Judge:
         return replace(deciding, figures=figures)
 
     def _simulated(self, netlist: Netlist, noise_error: float) -> Assessment:
-        limit, clean = self.goal.max_error, self.run(netlist)
+        limit, own = self.goal.max_error, self.workload.on(netlist)
+        if math.isinf(own.forgetting_ps(netlist)):
+            return Assessment(reason="its loop is unstable", simulated=True)
+        # A loop that will be stopped by a count need not be followed until it rests or repeats.
+        will_stop = awaits_a_stop(netlist)
+        clean = own.run(netlist, until_ps=own.arrival_ps(netlist) if will_stop else 0)
         with_noise = self.thorough or limit is not None
         workload = self.workload if with_noise else self._quiet
         errors = workload.measure(
@@ -152,7 +154,7 @@ class Judge:
         )
         if not errors.stable:
             return Assessment(reason="its loop is unstable", simulated=True)
-        if (clean.outcome == "timeout").any() and not netlist.spec.max_steps:
+        if (clean.outcome == "timeout").any() and not (will_stop or netlist.spec.max_steps):
             return Assessment(reason="it does not settle", simulated=True)
         # Coarse or saturating inputs remove noise. A design must also pass without that help.
         bound = max(errors.total_error_bound, math.hypot(errors.recall_error, noise_error))
@@ -165,7 +167,6 @@ class Judge:
         if limit:
             figures["failing_share"] = errors.failing_share
         if netlist.spec.mapping.classes is not None:
-            own = self.workload.on(netlist)
             rows = Mapped(*(each[:, netlist.circuit.visible] for each in (own.targets, own.clamps)))
             tested = [
                 accuracy_figures(netlist, each, self.goal.input_noise, self.workload.seed)

@@ -6,10 +6,11 @@ from functools import cache
 
 from apnn_hw.hardware.schedule import Schedule
 from apnn_hw.netlist import Netlist
+from apnn_hw.studies.explore.families import has_loop
 from apnn_hw.studies.measures.total_error import STANDARD_ERRORS, Workload
 from apnn_hw.theory.search import first_passing
 
-__all__ = ["Stop", "earliest_stop"]
+__all__ = ["Stop", "awaits_a_stop", "earliest_stop"]
 
 _TESTED_MASKS, _TESTED_RUNS = 64, 1024
 """The margin is that of a test of this many masks, or of so many runs if all masks are known."""
@@ -22,6 +23,14 @@ class Stop:
     steps: int
     added: float
     added_bound: float
+
+
+def awaits_a_stop(netlist: Netlist) -> bool:
+    """Whether this is a digital loop on one clock, whose `max_steps` is still to be chosen."""
+    circuit = netlist.circuit
+    is_digital = not any(layer.pe.is_analog for layer in circuit)
+    can_stop = is_digital and Schedule(circuit).is_one_clock and has_loop(circuit)
+    return can_stop and not netlist.spec.max_steps
 
 
 def earliest_stop(netlist: Netlist, workload: Workload, rest_ps: int, spare: float | None) -> Stop:

@@ -193,6 +193,11 @@ class Workload:
             known[key] = np.where(found.fate == Fate.STABLE, found.forgetting_ps, np.inf).max()
         return float(known[key])
 
+    def arrival_ps(self, netlist: Netlist) -> int:
+        """When the stimulus has passed every layer, and the loop has forgotten its start."""
+        passed_ps = netlist.circuit.quiet_ps * len(netlist.circuit.layers)
+        return int(min(passed_ps + self.forgetting_ps(netlist), limits.TIME_PS.most))
+
     def measure(
         self,
         netlist: Netlist,
@@ -207,8 +212,7 @@ class Workload:
         """
         if (own := self.on(netlist)) is not self:
             return own.measure(netlist, clean, limit=limit, give_up=give_up)
-        forgetting_ps = self.forgetting_ps(netlist)
-        if math.isinf(forgetting_ps):
+        if math.isinf(self.forgetting_ps(netlist)):
             return Errors()
         clean = clean or self.run(netlist)
         if (clean.outcome == "diverged").any():
@@ -217,8 +221,7 @@ class Workload:
         recall, gain, variance = math.sqrt(squares.mean()), math.nan, 0.0
         if self.input_noise and not (give_up and recall > limit):
             settled_ps = clean.end_ps.max(initial=0, where=clean.outcome == "settled")
-            arrival_ps = clean.circuit.quiet_ps * len(clean.circuit.layers)
-            until_ps = min(int(max(settled_ps, arrival_ps + forgetting_ps)), limits.TIME_PS.most)
+            until_ps = max(int(settled_ps), self.arrival_ps(netlist))
             noisy = self.run(netlist, self.noisy_clamps, 0 if netlist.spec.max_steps else until_ps)
             squares = self.squared_errors(noisy.states)
             # The repeats come in pairs of opposite sign.
