@@ -60,9 +60,14 @@ def _log_axis(axis: Any) -> None:
 
 def _scatter(axes: Axes, found: Exploration, x: str, y: str) -> None:
     met, missed = ([r for r in found.trials if r["status"] == s] for s in ("met", "missed"))
+    # A design on assumed devices cannot be chosen, so it must not look like one that could.
+    assumed = [row for row in met if found.rivals and row.pe == "analog"]
+    met = [row for row in met if not (found.rivals and row.pe == "analog")]
+    dot = {"s": 7, "alpha": 0.6, "linewidths": 0}
     groups: list[tuple[str, list[Row], dict[str, Any]]] = [
         ("misses a limit", missed, {"marker": "x", "color": "#c4c4c4", "s": 8, "linewidths": 0.6}),
-        ("meets the limits", met, {"color": COLOURS[5], "s": 7, "alpha": 0.6, "linewidths": 0}),
+        ("meets the limits", met, {"color": COLOURS[5], **dot}),
+        ("_assumed", assumed, {"color": COLOURS[2], **dot}),
         ("front", found.front, {"color": COLOURS[0], "s": 18}),
         ("chosen", [found.best], {"marker": "*", "color": COLOURS[1], "s": 130}),
         ("baseline", [found.baseline], {"marker": "P", "color": ink(), "s": 45}),

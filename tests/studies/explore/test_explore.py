@@ -179,6 +179,10 @@ def test_analog_pes_are_chosen_only_where_allowed():
     assumed = apnn_hw.explore(layered(), 0.05, **options)
     assert assumed.best["pe"] == "digital"
     assert assumed.rivals["assumed analog"]["energy_pj"] < assumed.best["energy_pj"]
+    drawn = {
+        k.get_label(): k.get_offsets() for k in apnn_hw.plot_front(assumed).axes[0].collections
+    }
+    assert drawn["meets the limits"][:, 1].min() > assumed.rivals["assumed analog"]["energy_pj"]
     options |= {"min_yield": 0.8, "chips": 5}
     described = apnn_hw.explore(layered(analog={"mismatch": 0.02}), 0.05, **options)
     assert described.best["yield"] >= 0.8
@@ -194,6 +198,7 @@ def test_a_homogeneous_network_keeps_its_loop_and_its_clamps(tmp_path):
     assert found.best["architecture"] in ("iterated", "factored")
     assert found.best["energy_pj"] < found.baseline["energy_pj"]
     assert any(row.momentum for row in found.trials)
+    assert all(row.max_steps for row in found.trials if "energy_pj" in row)
     assert {"factored", "changes"} <= {
         k for r in found.trials for k in (r.architecture, r.accumulate)
     }
