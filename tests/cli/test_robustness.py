@@ -30,7 +30,11 @@ def test_a_stopped_command_leaves_the_old_file(stop, tmp_path):
     trace = tmp_path / "trace.csv"
     trace.write_text("good")
     endless = ["--set", "defaults.relaxation=1.9", "--until", "3ms", "--trace", trace]
-    process = subprocess.Popen([sys.executable, "-m", "apnn_hw", "run", DIGITS, *endless])
+    process = subprocess.Popen(
+        [sys.executable, "-m", "apnn_hw", "run", DIGITS, *endless],
+        # A shell starts a background job with Ctrl-C ignored, and children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     while len(list(tmp_path.iterdir())) < 2 and process.poll() is None:
         time.sleep(0.05)
     process.send_signal(stop)

@@ -44,11 +44,17 @@ def test_one_unstable_mask_is_enough_to_fail():
     assert fresh.bound(with_weights(weights), 0) == math.inf > fresh.bound(NETLIST, 0)
 
 
-def test_a_few_masks_are_all_that_there_are_and_a_switch_that_is_always_closed_stays_so():
+def test_a_few_masks_are_all_that_there_are():
     assert fresh_masks(EVERY[:7]).bound(NETLIST, 0.5) == 0.5
     assert len(fresh_masks(EVERY[:7]).workload(3).masks) == 7
-    new = fresh_masks(EVERY[:8]).workload(3).masks
-    assert len(new) == 10 and new[:, 0].all()
+
+
+def test_switches_stay_closed_only_if_chance_cannot_have_kept_them_so():
+    assert EVERY[:8, 0].all() and fresh_masks(EVERY[:8]).losable.all()
+    wide = NETLIST.set({"library.patterns": [np.r_[PATTERN, PATTERN]], "layers.y.size": 12})
+    half_closed = np.where(np.c_[np.ones_like(EVERY), EVERY], 0.0, np.nan)
+    fresh = FreshMasks(wide, Workload.of(wide, half_closed, 0.1), of_its_family=False)
+    assert fresh.losable.tolist() == [False] * 6 + [True] * 6
 
 
 def test_the_interval_and_the_failing_share_are_those_of_plain_simulation():
