@@ -147,7 +147,7 @@ def _cell(value: object) -> object:
 
 
 def _exploration_text(found: "Exploration") -> str:
-    from apnn_hw.plots.front import factor
+    from apnn_hw.plots.front import factor, saving
 
     designs = {"best": found.best, "baseline": found.baseline} | found.rivals
     keys = [
@@ -160,9 +160,11 @@ def _exploration_text(found: "Exploration") -> str:
     lines = [table([["", *designs], *(row for row in rows if set(row[1:]) != {None})]), ""]
     if gain := found.gain(found.baseline, found.best):
         steps = ", ".join(f"{name} {factor(each)}" for name, each in found.gains.items() if each)
-        lines.append(f"{factor(gain)} less {found.goal.minimize} than the baseline: {steps}")
+        lines.append(f"{saving(gain)} {found.goal.minimize} than the baseline: {steps}")
     if not found.baseline_recalls:
         lines.append("the baseline misses the limits in every word length")
+    elif found.baseline.status != "met":
+        lines.append("the baseline misses a limit on size or time")
     if gates := found.synthesis:
         both = ([key, value, gates.predicted[key]] for key, value in gates.found.items())
         lines += ["", table([[gates.part or gates.technology, "real gates", "model"], *both])]

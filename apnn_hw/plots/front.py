@@ -13,7 +13,7 @@ from apnn_hw.studies.explore import Exploration
 from apnn_hw.studies.explore.goal import OBJECTIVES
 from apnn_hw.studies.explore.rows import Row
 
-__all__ = ["error_bars", "factor", "plot_front", "step_bars"]
+__all__ = ["error_bars", "factor", "plot_front", "saving", "step_bars"]
 
 _AXES = {
     "energy_pj": ("energy per recall (pJ)", 1.0),
@@ -35,6 +35,15 @@ def factor(gain: float) -> str:
     ('1,795×', '2.04×')
     """
     return f"{gain:,.0f}×" if gain >= 100 else f"{gain:.3g}×"
+
+
+def saving(gain: float) -> str:
+    """A gain in words.
+
+    >>> saving(4), saving(0.8)
+    ('4× less', '1.25× more')
+    """
+    return f"{factor(gain)} less" if gain >= 1 else f"{factor(1 / gain)} more"
 
 
 def _values(rows: list[Row], key: str) -> Any:
@@ -136,8 +145,7 @@ def step_bars(found: Exploration) -> Figure:
     values = {name: row[key] * unit for name, row in found.steps.items() if row.get(key)}
     figure, axes, bars = _bars(values, [GREY] + [COLOURS[0]] * (len(values) - 1))
     gains = [found.gains.get(name) for name in values]
-    notes = [f"{factor(g)} less" if g and g >= 1 else g and f"{factor(1 / g)} more" for g in gains]
-    axes.bar_label(bars, [note or "" for note in notes], padding=4)
+    axes.bar_label(bars, [saving(gain) if gain else "" for gain in gains], padding=4)
     axes.set(xscale="log", xlabel=label)
     axes.set_xlim(min(values.values(), default=1) / 4, max(values.values(), default=1) * 4)
     _log_axis(axes.xaxis)

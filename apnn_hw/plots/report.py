@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from apnn_hw.arithmetic import format_time
 from apnn_hw.files import refuse_overwrite, write_text
-from apnn_hw.plots.front import error_bars, factor, plot_front, step_bars
+from apnn_hw.plots.front import error_bars, plot_front, saving, step_bars
 from apnn_hw.plots.request import plot
 from apnn_hw.plots.style import styled
 from apnn_hw.plots.timing import waveform
@@ -64,7 +64,7 @@ def write_report(
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"figure": _figure, "factor": factor, "time": _time}
+    environment.filters |= {"figure": _figure, "saving": saving, "time": _time}
     result, budget = found.builder.workload.on(found.netlist).run(found.netlist), found.error_budget
     figures = {
         "front": plot_front(found),
