@@ -67,6 +67,8 @@ class Library:
     def ideal_rows(self, rows: slice | Ints) -> Floats:
         patterns = self.patterns[rows]
         states = np.zeros((len(patterns), self._size))
+        if not len(patterns):  # Each hidden layer asks, so a long chain would be slow to build.
+            return states
         for name, columns in self._columns.items():
             states[:, self._spans[name]] = patterns[:, columns]
         for layer, weights in self._as_written.values():

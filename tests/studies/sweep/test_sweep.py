@@ -25,8 +25,8 @@ DIGITS, XOR = NETLISTS / "digits.toml", NETLISTS / "xor.toml"
 STATES, WEIGHTS = "defaults.state_format", "defaults.weight_format"
 # It has rows that settle, diverge and are refused, and random ones.
 WIDE = [
-    f"{STATES}=s6..s14:2,s99",
-    f"{WEIGHTS}=s4..s14:2",
+    f"{STATES}=s6..s14:4,s99",
+    f"{WEIGHTS}=s4..s14:3",
     "defaults.rounding=half_even,floor,stochastic",
 ]
 
