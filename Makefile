@@ -31,8 +31,8 @@ $(BIN)/pip:
 
 .venv/has-tests: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e '.[test]'
-	touch $@
+	touch $@ .venv/has-product
 
 .venv/has-lint: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e '.[test,lint]'
-	touch $@
+	touch $@ .venv/has-tests .venv/has-product
