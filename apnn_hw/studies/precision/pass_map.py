@@ -24,6 +24,8 @@ FEWEST_BITS = 2
 _MAP_BITS = (16, 20, 24, 28, 32)
 _BITS_BEYOND = 3
 """The map goes at least this far past its answer, so that the answer is no island."""
+_CLEAR_OF_THE_LIMIT = 1.3
+"""An error this many times above or below the limit stays there, wherever oscillations stop."""
 
 
 class Score(NamedTuple):
@@ -49,10 +51,24 @@ class Requirement:
     labels: Floats | None = None
     """The right answers of a classifier's test patterns."""
 
-    def score(self, netlist: Netlist) -> Score:
+    def quick_score(self, netlist: Netlist) -> Score:
+        """The same verdict as `score`, with an error that is rough if it is far from the limit.
+
+        With momentum most runs end in small oscillations, and finding their periods takes many
+        times as long as letting the loop arrive.
+        """
+        workload, limit = self.workload, self.max_error
+        oscillates = any(layer.momentum for layer in netlist.circuit) and not netlist.spec.max_steps
+        if oscillates and self.min_accuracy is None and workload.forgetting_ps(netlist) < math.inf:
+            rough = self.score(netlist, until_ps=2 * workload.arrival_ps(netlist))
+            if not limit / _CLEAR_OF_THE_LIMIT < rough.error < limit * _CLEAR_OF_THE_LIMIT:
+                return rough
+        return self.score(netlist)
+
+    def score(self, netlist: Netlist, until_ps: int = 0) -> Score:
         """Only a circuit whose answers pass is given the noisy runs and the probe of its loop."""
         workload = self.workload
-        clean = workload.run(netlist)
+        clean = workload.run(netlist, until_ps=until_ps)
         error, share = workload.rms_error(clean.states), self._accuracy(clean)
         if not self._met(error, share):
             loop = loop_of(netlist.circuit, workload.masks[0], workload.targets[0])
@@ -148,7 +164,7 @@ def _pairs(chosen: Bools) -> list[tuple[int, int]]:
 
 def _row(designs: Designs, requirement: Requirement, task: tuple[int, range]) -> list[Score]:
     rounded, workload = designs.with_weights(task[0]), requirement.workload
-    return [requirement.score(with_state_bits(rounded, workload, bits)) for bits in task[1]]
+    return [requirement.quick_score(with_state_bits(rounded, workload, bits)) for bits in task[1]]
 
 
 def pass_map(

@@ -6,6 +6,8 @@ import pytest
 
 import apnn_hw
 from apnn_hw import Netlist, load, precision, simulate
+from apnn_hw.studies.measures.total_error import Workload
+from apnn_hw.studies.precision.pass_map import Requirement
 from tests.conftest import NETLISTS
 from tests.study_nets import example, explicit, inputs, reloaded, shapes, stored, trained
 
@@ -187,3 +189,15 @@ def test_a_width_is_found_for_a_bias_far_larger_than_the_states():
     assert found.report.state_bits <= 9
     for design in (found.netlist, explored.netlist):
         assert apnn_hw.simulate(design).state["y"].ravel() == pytest.approx([1, 2, 3], abs=0.05)
+
+
+def test_the_quick_score_of_a_loop_with_momentum_is_exact_near_the_limit_and_close_elsewhere():
+    sets = {"layers.s.momentum": "optimal", "layers.s.state_format": "s8"}
+    netlist = example("erasures", sets)
+    workload = Workload.of(netlist, None).thinned(64)
+    exact = Requirement(workload).score(netlist).error
+    for limit in (exact / 2, exact * 0.99, exact * 1.01, exact * 2):
+        found = Requirement(workload, limit).quick_score(netlist)
+        assert found.passes == (exact <= limit)
+        assert (found.error == exact) == (abs(limit / exact - 1) < 0.1)
+        assert found.error == pytest.approx(exact, rel=0.15)
