@@ -52,7 +52,7 @@ def fastest_relaxation(
     return _fastest(gaps.tobytes(), powers.tobytes(), band, largest_gap, momentum)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)  # A precision study goes round up to 31 widths of state.
 def _fastest(
     gap_bytes: bytes, power_bytes: bytes, band: float, largest_gap: float, momentum: float | None
 ) -> tuple[float, float]:
