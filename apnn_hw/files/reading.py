@@ -105,9 +105,11 @@ class Table:
 
     def vector(self, size: int) -> Grid:
         """One row of `size` values, from a row, a column, or a single value for all."""
-        for shape in (size, 1), (1, size):
-            if (grid := self.nearest(ExpectedShape(shape[0], shape[1:]))).shape in (shape, (1, 1)):
+        for height, width in (size, 1), (1, size):
+            if (grid := self.nearest(ExpectedShape(height, [width]))).shape == (height, width):
                 return grid.as_row(size)
+        if grid.shape == (1, 1):
+            return grid.as_row(size)
         raise InputError(
             f"{self.path}: expected one value, or {size} in a row or a column, "
             f"but found {grid.shape[0]} × {grid.shape[1]}"

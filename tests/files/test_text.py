@@ -289,3 +289,9 @@ def test_a_stimulus_and_a_device_table_may_have_remarks(table):
     y["from"] = {"x": {"weights": [[1, 0.3]]}}
     netlist = apnn_hw.Netlist({"layers": {"x": {"kind": "input", "size": 2}, "y": y}})
     assert netlist.circuit["y"].blocks[0].dense()[0] == pytest.approx([1, 0.25])
+
+
+def test_a_slip_in_a_row_of_two_does_not_leave_one_value_for_all(tmp_path):
+    (tmp_path / "bias.csv").write_text("0.5,abc\n")
+    with pytest.raises(InputError, match="line 1, column 2: 'abc' is not a number"):
+        read_table(tmp_path / "bias.csv").vector(2).numbers()
